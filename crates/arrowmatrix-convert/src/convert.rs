@@ -1,0 +1,92 @@
+//! Any sources to any destination.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use arrowmatrix::{Error, Format, Matrix, Output, Result};
+
+use crate::open::{extension, open_matrix};
+use crate::{ConvertOptions, expand_patterns, long, omx};
+
+enum Destination {
+    Matrix(Format),
+    Omx,
+    Long(long::Kind),
+}
+
+impl Destination {
+    fn of(path: &Path) -> Result<Self> {
+        Ok(match extension(path).as_str() {
+            "fmx" => Self::Matrix(Format::Feather),
+            "pmx" => Self::Matrix(Format::Parquet),
+            "omx" => Self::Omx,
+            "parquet" => Self::Long(long::Kind::Parquet),
+            "csv" => Self::Long(long::Kind::Csv),
+            _ => {
+                let cause =
+                    "the extension picks the format: .fmx, .pmx, .omx, or .parquet or .csv for a long table";
+                return Err(Error::invalid(cause).within(path.display()));
+            }
+        })
+    }
+}
+
+/// Converts files, given as paths or globs, into one file whose extension picks the format.
+///
+/// Returns a sentence for each thing that could not be carried over.
+pub fn convert(
+    sources: &[impl AsRef<Path>],
+    destination: impl AsRef<Path>,
+    options: &ConvertOptions,
+) -> Result<Vec<String>> {
+    let destination = destination.as_ref();
+    Destination::of(destination)?;
+    Output::check_free(destination, options.write.overwrite)?;
+
+    let seen = RefCell::new(Vec::new());
+    let keep = |name: &str| {
+        seen.borrow_mut().push(name.to_owned());
+        options.keeps(name)
+    };
+    let (mut parts, mut long_paths) = (Vec::new(), Vec::new());
+    for path in expand_patterns(sources)? {
+        match open_matrix(&path, &keep)? {
+            Some(matrix) => parts.push((path.display().to_string(), matrix)),
+            None => long_paths.push(path),
+        }
+    }
+    if let Some(first) = long_paths.first() {
+        let scratch = std::path::absolute(destination)?.with_file_name("");
+        let matrix = long::read(&long_paths, &keep, &options.long, &scratch, &options.write.progress)?;
+        parts.push((first.display().to_string(), matrix));
+    }
+    options.check_choice(&seen.borrow())?;
+    save(&reshape_chosen(&Matrix::combine(parts)?, options)?, destination, options)
+}
+
+/// The view of `matrix` that a conversion with these options writes.
+pub fn reshape(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
+    options.check_choice(&matrix.names().map(str::to_owned).collect::<Vec<_>>())?;
+    reshape_chosen(
+        &matrix.select(&matrix.names().filter(|name| options.keeps(name)).collect::<Vec<_>>())?,
+        options,
+    )
+}
+
+fn reshape_chosen(matrix: &Matrix, _options: &ConvertOptions) -> Result<Matrix> {
+    Ok(matrix.clone())
+}
+
+/// Writes `matrix` as it is, in the format that the extension picks. Of `options`, only `write`
+/// and `long` apply: [`reshape`] applies the rest.
+///
+/// Returns a sentence for each thing that could not be carried over.
+pub fn save(matrix: &Matrix, destination: impl AsRef<Path>, options: &ConvertOptions) -> Result<Vec<String>> {
+    let path = destination.as_ref();
+    let left_out = match Destination::of(path)? {
+        Destination::Matrix(format) => matrix.write(path, format, &options.write).map(|()| Vec::new())?,
+        Destination::Omx => omx::write(matrix, path, &options.write)?,
+        Destination::Long(kind) => long::write(matrix, path, kind, &options.long, &options.write)?,
+    };
+    Ok([matrix.origin.left_out.clone(), left_out].concat())
+}

@@ -1,0 +1,20 @@
+//! OMX files and long tables, to and from [`arrowmatrix`].
+//!
+//! Every input becomes a [`Matrix`](arrowmatrix::Matrix), and every output is written from one.
+//!
+//! ```no_run
+//! use arrowmatrix_convert::{ConvertOptions, convert};
+//!
+//! convert(&["skims.omx"], "skims.fmx", &ConvertOptions::default())?;
+//! # Ok::<(), arrowmatrix::Error>(())
+//! ```
+
+mod convert;
+pub mod long;
+pub mod omx;
+mod open;
+mod options;
+
+pub use convert::{convert, reshape, save};
+pub use open::{expand_patterns, open, open_all};
+pub use options::{ConvertOptions, Periods};

@@ -1,0 +1,70 @@
+//! Opening files of any readable format, alone or several as one.
+
+use std::path::{Path, PathBuf};
+
+use arrowmatrix::{Error, ErrorKind, Matrix, Result, open_head};
+
+use crate::{long, omx};
+
+/// Opens a Feather, Parquet or OMX file, or a long Parquet table, told apart by content.
+pub fn open(path: impl AsRef<Path>) -> Result<Matrix> {
+    let path = path.as_ref();
+    open_matrix(path, &|_| true)?.map_or_else(|| long::open(path), Ok)
+}
+
+/// Opens several files, given as paths or globs, as one matrix. They need one shape, the same
+/// zones in the same order, and different table names.
+pub fn open_all(patterns: &[impl AsRef<Path>]) -> Result<Matrix> {
+    let named = |path: PathBuf| Ok((path.display().to_string(), open(&path)?));
+    Matrix::combine(expand_patterns(patterns)?.into_iter().map(named).collect::<Result<_>>()?)
+}
+
+/// The files that paths and globs name. Windows shells leave globs to the program.
+pub fn expand_patterns(patterns: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for path in patterns.iter().map(AsRef::as_ref) {
+        let Some(pattern) = path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists())
+        else {
+            paths.push(path.to_owned());
+            continue;
+        };
+        let before = paths.len();
+        for found in glob::glob(pattern).map_err(|e| Error::invalid(e).within(pattern))? {
+            paths.push(found.map_err(|e| Error::from(std::io::Error::from(e)).within(pattern))?);
+        }
+        if paths.len() == before {
+            return Err(
+                Error::new(ErrorKind::Io(std::io::ErrorKind::NotFound), "no file matches").within(pattern)
+            );
+        }
+    }
+    Ok(paths)
+}
+
+/// The tables of a matrix file that `keep` accepts, or `None` if the file is a long table.
+pub(crate) fn open_matrix(path: &Path, keep: &dyn Fn(&str) -> bool) -> Result<Option<Matrix>> {
+    let (_, head) = open_head(path).map_err(|e| e.within(path.display()))?;
+    if omx::is_hdf5(path, &head) {
+        return omx::open(path, keep).map(Some);
+    }
+    let extension = extension(path);
+    match Matrix::open(path) {
+        Ok(matrix) if matrix.names().filter(|name| !keep(name)).count() == 0 => Ok(Some(matrix)),
+        Ok(matrix) => matrix.select(&matrix.names().filter(|name| keep(name)).collect::<Vec<_>>()).map(Some),
+        Err(e) if e.kind() == ErrorKind::NoShape && head.starts_with(b"PAR1") && extension != "pmx" => {
+            Ok(None)
+        }
+        Err(_)
+            if long::is_text(&extension)
+                && !head.is_empty()
+                && !head.starts_with(b"version https://git-lfs") =>
+        {
+            Ok(None)
+        }
+        Err(e) => Err(e),
+    }
+}
+
+pub(crate) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}

@@ -1,0 +1,187 @@
+//! A matrix's description as Arrow schema metadata, the same in both formats.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow_schema::{DataType, Field, Metadata, Schema};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::limits::MAX_METADATA_BYTES;
+use crate::matrix::check_table_count;
+use crate::{
+    Attrs, Axes, Error, ErrorKind, Lookup, Matrix, Result, Shape, Source, Table, compact, feather, types,
+};
+
+/// The version of the format that this release writes, and the latest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+const SHAPE: &str = "SHAPE";
+const OMX_VERSION: &str = "OMX_VERSION";
+const VERSION: &str = "ARROWMATRIX_VERSION";
+const DIMS: &str = "ARROWMATRIX_DIMS";
+const LOOKUPS: &str = "ARROWMATRIX_LOOKUPS";
+const ATTRS: &str = "ARROWMATRIX_ATTRS";
+const TABLE_ATTRS: &str = "ARROWMATRIX_TABLE_ATTRS";
+/// On a field: the type that a compact table returns.
+const TYPE: &str = "ARROWMATRIX_TYPE";
+
+#[derive(Serialize, Deserialize)]
+struct StoredLookup {
+    name: String,
+    dims: Vec<usize>,
+    feather: String,
+    #[serde(default, skip_serializing_if = "Attrs::is_empty")]
+    attrs: Attrs,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    text_width: Option<usize>,
+}
+
+/// The field of a table whose values are written as `stored`.
+pub(crate) fn field(table: &Table, stored: DataType) -> Field {
+    let narrowed = stored != *table.data_type();
+    let field = Field::new(table.name(), stored, true);
+    if narrowed {
+        field.with_metadata(Metadata::new().with(TYPE, types::name(table.data_type())))
+    } else {
+        field
+    }
+}
+
+/// The schema metadata that describes `matrix`.
+pub(crate) fn describe(matrix: &Matrix) -> Result<Metadata> {
+    fn json(value: &(impl Serialize + ?Sized)) -> Result<String> {
+        serde_json::to_string(value).map_err(Error::invalid)
+    }
+    let mut metadata = Metadata::from([
+        (SHAPE, matrix.shape().to_string()),
+        (OMX_VERSION, "0.3.0a".into()),
+        (VERSION, FORMAT_VERSION.to_string()),
+        (DIMS, json(matrix.axes().dims())?),
+    ]);
+    let mut lookups = Vec::new();
+    let mut room = MAX_METADATA_BYTES;
+    for lookup in matrix.axes().lookups() {
+        let bytes = feather::encode_lookup(&lookup.name, lookup.values())?;
+        // What could not be read back is not written.
+        feather::decode_lookup(bytes.clone(), &mut room)
+            .map_err(|e| e.within(format_args!("lookup {:?}", lookup.name)))?;
+        let Lookup { name, dims, attrs, text_width, .. } = lookup.clone();
+        lookups.push(StoredLookup { name, dims, feather: BASE64_STANDARD.encode(bytes), attrs, text_width });
+    }
+    let mut table_attrs = BTreeMap::new();
+    for table in matrix.tables() {
+        table_attrs.extend(Some((table.name(), table.attrs()?)).filter(|(_, attrs)| !attrs.is_empty()));
+    }
+    for (key, value) in
+        [(LOOKUPS, json(&lookups)?), (ATTRS, json(matrix.attrs())?), (TABLE_ATTRS, json(&table_attrs)?)]
+    {
+        if !matches!(value.as_str(), "[]" | "{}") {
+            metadata.insert(key, value);
+        }
+    }
+    crate::file::check_metadata_size(metadata.values().map(String::len).sum())?;
+    Ok(metadata)
+}
+
+fn parse<T: DeserializeOwned>(metadata: &Metadata, key: &str) -> Result<Option<T>> {
+    let parsed = metadata.get(key).map(|text| serde_json::from_str(text));
+    parsed.transpose().map_err(|cause| Error::damaged(format_args!("its {key} is malformed: {cause}")))
+}
+
+/// The matrix that a file's schema describes. `source` gives the back end of the field at a
+/// position, which must return values of the type that it is handed.
+pub(crate) fn assemble<S: Source + 'static>(
+    schema: &Schema,
+    rows: u64,
+    source: impl Fn(usize, &DataType) -> S,
+) -> Result<Matrix> {
+    let metadata = schema.metadata();
+    let version: Option<u32> = parse(metadata, VERSION)?;
+    if let Some(version) = version.filter(|&version| version > FORMAT_VERSION) {
+        return Err(Error::invalid(format_args!(
+            "the file has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade arrowmatrix"
+        )));
+    }
+    let axes = axes(metadata)?;
+    let (shape, cells) = (axes.shape(), axes.shape().cells());
+    if rows != cells as u64 && !schema.fields().is_empty() {
+        return Err(Error::invalid(format_args!(
+            "SHAPE {shape} has {cells} cells, but the file has {rows} rows"
+        )));
+    }
+    check_table_count(schema.fields().len())?;
+
+    // Parsing the attributes of 800 tables would take longer than all the rest of opening.
+    let table_attrs = metadata.contains_key(TABLE_ATTRS).then(|| {
+        let metadata = metadata.clone();
+        Arc::new(LazyLock::new(move || parse::<BTreeMap<String, Attrs>>(&metadata, TABLE_ATTRS)))
+    });
+    let index_columns = pandas_index(metadata);
+    let mut tables = Vec::with_capacity(schema.fields().len());
+    for (position, field) in schema.fields().iter().enumerate() {
+        if index_columns.iter().any(|column| column == field.name().as_str()) {
+            continue;
+        }
+        let data_type = returned_type(field)?;
+        let source = source(position, &data_type);
+        let table = Table::new(field.name(), data_type, cells, source);
+        tables.push(match table_attrs.clone() {
+            None => table,
+            Some(all) => {
+                let field = Arc::clone(field);
+                table.with_lazy_attrs(move || match &**all {
+                    Ok(all) => {
+                        Ok(all.as_ref().and_then(|all| all.get(field.name())).cloned().unwrap_or_default())
+                    }
+                    Err(error) => Err(error.clone()),
+                })
+            }
+        });
+    }
+    let mut matrix = Matrix::new(axes, tables)?.with_attrs(parse(metadata, ATTRS)?.unwrap_or_default());
+    matrix.origin.omx_version = metadata.get(OMX_VERSION).cloned();
+    matrix.origin.format_version = version;
+    Ok(matrix)
+}
+
+fn axes(metadata: &Metadata) -> Result<Axes> {
+    let missing =
+        || Error::new(ErrorKind::NoShape, "its schema metadata has no SHAPE, so it is not a matrix file");
+    let mut axes = Axes::from(metadata.get(SHAPE).ok_or_else(missing)?.parse::<Shape>()?);
+    if let Some(dims) = parse::<Vec<String>>(metadata, DIMS)? {
+        axes = axes.with_dims(dims)?;
+    }
+    let mut room = MAX_METADATA_BYTES;
+    for stored in parse::<Vec<StoredLookup>>(metadata, LOOKUPS)?.unwrap_or_default() {
+        let bytes = BASE64_STANDARD.decode(&stored.feather).map_err(Error::damaged);
+        let values = bytes.and_then(|bytes| feather::decode_lookup(bytes, &mut room));
+        let values = values.map_err(|e| e.within(format_args!("lookup {:?}", stored.name)))?;
+        let mut lookup = Lookup::new(stored.name, values, stored.dims);
+        (lookup.attrs, lookup.text_width) = (stored.attrs, stored.text_width);
+        axes = axes.with_lookup(lookup)?;
+    }
+    Ok(axes)
+}
+
+/// The columns in which pandas saved a frame's index. They are not tables.
+fn pandas_index(metadata: &Metadata) -> Vec<serde_json::Value> {
+    #[derive(Deserialize)]
+    struct Pandas {
+        index_columns: Vec<serde_json::Value>,
+    }
+    let mut columns =
+        parse::<Pandas>(metadata, "pandas").ok().flatten().map_or(Vec::new(), |pandas| pandas.index_columns);
+    columns.truncate(crate::limits::MAX_DIMS);
+    columns
+}
+
+/// Another program may have changed a compact column's type and kept its metadata. Then the
+/// column is what it now is.
+fn returned_type(field: &Field) -> Result<DataType> {
+    let original = field.metadata().get(TYPE).map(|name| types::parse(name)).transpose()?;
+    Ok(original
+        .filter(|original| compact::expands(field.data_type(), original))
+        .unwrap_or_else(|| field.data_type().clone()))
+}

@@ -1,0 +1,1 @@
+//! Statistics, district summaries and totals.

@@ -1,0 +1,132 @@
+//! An output file that takes its name only once it is whole.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::{Error, ErrorKind, Progress, Result};
+
+/// A sibling file, `NAME.xxxxxx.partial`, that [`commit`](Self::commit) flushes and renames.
+///
+/// Dropping it removes the sibling. Readers of an old file of that name keep their values,
+/// because its bytes never change.
+pub struct Output {
+    file: BufWriter<File>,
+    partial: TempPath,
+    destination: PathBuf,
+    overwrite: bool,
+}
+
+impl Output {
+    /// Refuses at once a destination that exists, unless `overwrite` is set, and a disk with
+    /// less than `least_bytes` free.
+    pub fn create(path: &Path, overwrite: bool, least_bytes: u64) -> Result<Self> {
+        Self::prepare(path, overwrite, least_bytes).map_err(|e| e.within(path.display()))
+    }
+
+    /// Refuses what [`create`](Self::create) would refuse by name alone, before any long work.
+    pub fn check_free(path: &Path, overwrite: bool) -> Result<()> {
+        check_name(path, overwrite).map_err(|e| e.within(path.display()))
+    }
+
+    fn prepare(path: &Path, overwrite: bool, least_bytes: u64) -> Result<Self> {
+        check_name(path, overwrite)?;
+        // Through a link, it is the link's target that is replaced.
+        let destination = if path.is_symlink() && path.exists() {
+            path.canonicalize()?
+        } else {
+            std::path::absolute(path)?
+        };
+        let folder = destination.parent().ok_or_else(|| Error::invalid("this is not a file's path"))?;
+        if let Ok(free) = fs4::available_space(folder)
+            && free < least_bytes
+        {
+            return Err(Error::new(
+                ErrorKind::Io(io::ErrorKind::StorageFull),
+                format_args!(
+                    "not enough free space: the file needs {} MB and the disk has {} MB; --compact or Parquet takes less",
+                    least_bytes.div_ceil(1_000_000),
+                    free / 1_000_000
+                ),
+            ));
+        }
+        let prefix = format!("{:.50}.", destination.file_name().unwrap_or_default().to_string_lossy());
+        let open = |partial: &Path| File::options().read(true).write(true).create_new(true).open(partial);
+        let (file, partial) =
+            tempfile::Builder::new().prefix(&prefix).suffix(".partial").make_in(folder, open)?.into_parts();
+        if let Ok(old) = destination.metadata() {
+            file.set_permissions(old.permissions())?;
+        }
+        Ok(Self { file: BufWriter::with_capacity(1 << 20, file), partial, destination, overwrite })
+    }
+
+    /// The sibling's path, for a library that has to open the file itself.
+    pub fn partial_path(&self) -> &Path {
+        &self.partial
+    }
+
+    /// Names the destination in an error of the system's, such as a full disk.
+    pub fn blame(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::Io(_) => error.within(format_args!("writing {}", self.destination.display())),
+            _ => error,
+        }
+    }
+
+    /// Flushes the file to the disk and, unless the work was cancelled, gives it its name.
+    pub fn commit(mut self, progress: &Progress) -> Result<()> {
+        self.flush().and_then(|()| self.file.get_ref().sync_all()).map_err(|e| self.blame(e.into()))?;
+        progress.advance(0)?;
+        let Self { file, mut partial, destination, overwrite } = self;
+        drop(file);
+        let renamed = if overwrite {
+            // Unlike tempfile's, std's rename can replace a file that is open on Windows.
+            fs::rename(&partial, &destination).map(|()| partial.disable_cleanup(true))
+        } else {
+            partial.persist_noclobber(&destination).map_err(|refusal| refusal.error)
+        };
+        renamed.map_err(|e| Error::from(e).within(destination.display()))?;
+        // The rename lasts through a power cut once the folder is flushed, where that is possible.
+        if let Some(Ok(folder)) = destination.parent().map(File::open) {
+            let _best_effort = folder.sync_all();
+        }
+        Ok(())
+    }
+}
+
+fn check_name(path: &Path, overwrite: bool) -> Result<()> {
+    let refuse = |kind, cause| Err(Error::new(ErrorKind::Io(kind), cause));
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    match path.metadata() {
+        Ok(found) if found.is_dir() => refuse(io::ErrorKind::IsADirectory, "this is a directory, not a file"),
+        Ok(found) if !found.is_file() => {
+            Err(Error::invalid("this is a pipe or a device, not a regular file"))
+        }
+        Ok(_) if !overwrite => refuse(
+            io::ErrorKind::AlreadyExists,
+            "the file exists; pass --overwrite (overwrite=True) to replace it",
+        ),
+        Err(_) if folder.is_some_and(|folder| !folder.is_dir()) => {
+            refuse(io::ErrorKind::NotFound, "its folder does not exist")
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Seek for Output {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
