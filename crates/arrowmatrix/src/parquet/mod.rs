@@ -1,15 +1,20 @@
 //! The Parquet back end.
+//!
+//! The `parquet` crate reads and writes the metadata, decodes whole pages, and encodes every
+//! type but numbers. Pages of numbers are encoded here, where the dictionary's order and the keys'
+//! width can be chosen, and single cells are picked from them without decoding the rest.
 
-use std::sync::Arc;
+mod codec;
+mod column;
+mod decode;
+mod dictionary;
+mod encoding;
+mod footer;
+mod numbers;
+mod pages;
+mod read;
+mod thrift;
+mod write;
 
-use crate::file::FileBytes;
-use crate::seal::Sink;
-use crate::{Error, Matrix, Result, WriteOptions};
-
-pub(crate) fn open(_file: &Arc<FileBytes>) -> Result<Matrix> {
-    Err(Error::invalid("Parquet is not supported yet"))
-}
-
-pub(crate) fn write(_matrix: &Matrix, _sink: &mut dyn Sink, _options: &WriteOptions) -> Result<()> {
-    Err(Error::invalid("Parquet is not supported yet"))
-}
+pub(crate) use read::open;
+pub(crate) use write::write;

@@ -1,0 +1,84 @@
+//! Handing chosen pages of one table to the library's Arrow reader.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::Fields;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
+
+use super::footer::Footer;
+use super::pages::Pages;
+use crate::{Error, Result};
+
+/// How one table's leaf columns make up its Arrow type.
+pub(super) struct Decoder {
+    levels: FieldLevels,
+    metadata: ParquetMetaData,
+}
+
+impl Decoder {
+    pub fn new(footer: &Footer, table: usize) -> Result<Self> {
+        let schema = footer.schema_of(table)?;
+        let field = Fields::from([Arc::clone(&footer.schema.fields()[table])]);
+        let levels = parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&field));
+        let about = FileMetaData::new(1, 0, None, None, Arc::new(schema), None);
+        Ok(Self {
+            levels: levels.map_err(Error::damaged)?,
+            metadata: ParquetMetaData::new(about, Vec::new()),
+        })
+    }
+
+    /// `count` arrays of `cells` values each, from the pages of each leaf column.
+    pub fn decode(&self, leaves: Vec<Vec<Pages>>, cells: usize, count: usize) -> Result<Vec<ArrayRef>> {
+        let chosen = Chosen { leaves: leaves.into(), rows: cells * count, metadata: &self.metadata };
+        let mut batches =
+            ParquetRecordBatchReader::try_new_with_row_groups(&self.levels, &chosen, cells, None)
+                .map_err(Error::damaged)?;
+        let mut next = || {
+            let batch = batches.next().ok_or_else(|| Error::damaged("its pages end too soon"))?;
+            Ok(batch.map_err(Error::damaged)?.column(0).clone())
+        };
+        (0..count).map(|_| next()).collect()
+    }
+}
+
+struct Chosen<'a> {
+    leaves: RefCell<Vec<Vec<Pages>>>,
+    rows: usize,
+    metadata: &'a ParquetMetaData,
+}
+
+impl RowGroups for Chosen<'_> {
+    fn num_rows(&self) -> usize {
+        self.rows
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
+        Ok(Box::new(Chunks(std::mem::take(&mut self.leaves.borrow_mut()[leaf]).into_iter())))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::empty())
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.metadata
+    }
+}
+
+struct Chunks(std::vec::IntoIter<Pages>);
+
+impl Iterator for Chunks {
+    type Item = Result<Box<dyn PageReader>, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(Ok(Box::new(self.0.next()?)))
+    }
+}
+
+impl PageIterator for Chunks {}

@@ -1,0 +1,92 @@
+//! Just enough of Thrift's compact protocol to look at sizes before a decoder trusts them.
+
+const TRUE: u8 = 1;
+const FALSE: u8 = 2;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
+const I64: u8 = 6;
+const DOUBLE: u8 = 7;
+const BINARY: u8 = 8;
+const LIST: u8 = 9;
+const SET: u8 = 10;
+const STRUCT: u8 = 12;
+
+const MAX_DEPTH: u8 = 16;
+
+/// The bytes that are still to be read. Every method gives `None` for malformed input.
+pub(super) struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    pub fn byte(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    pub fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    pub fn zigzag(&mut self) -> Option<i64> {
+        self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    }
+
+    /// A 32-bit field that must not be negative.
+    pub fn size(&mut self) -> Option<usize> {
+        usize::try_from(i32::try_from(self.zigzag()?).ok()?).ok()
+    }
+
+    /// The length of a list, and the type of its elements.
+    pub fn list(&mut self) -> Option<(u64, u8)> {
+        let head = self.byte()?;
+        Some((if head >> 4 == 15 { self.varint()? } else { (head >> 4).into() }, head & 15))
+    }
+
+    /// Reads a struct. `field` gets each field's id and type, and reads or skips its value.
+    pub fn fields(&mut self, mut field: impl FnMut(&mut Self, i16, u8) -> Option<()>) -> Option<()> {
+        let mut id = 0i16;
+        loop {
+            let head = self.byte()?;
+            id = match head >> 4 {
+                _ if head & 15 == 0 => return Some(()),
+                0 => self.zigzag()?.try_into().ok()?,
+                step => id.checked_add(step.into())?,
+            };
+            field(self, id, head & 15)?;
+        }
+    }
+
+    /// Passes over a field's value.
+    pub fn skip(&mut self, kind: u8) -> Option<()> {
+        self.skip_within(kind, MAX_DEPTH)
+    }
+
+    fn skip_within(&mut self, kind: u8, depth: u8) -> Option<()> {
+        let depth = depth.checked_sub(1)?;
+        match kind {
+            TRUE | FALSE => Some(()),
+            BYTE => self.byte().map(drop),
+            I16..=I64 => self.varint().map(drop),
+            DOUBLE => self.take(8).map(drop),
+            BINARY => self.varint().and_then(|len| self.take(len.try_into().ok()?)).map(drop),
+            LIST | SET => {
+                let (len, kind) = self.list()?;
+                // In a list, unlike in a struct, a boolean takes a byte.
+                let kind = if matches!(kind, TRUE | FALSE) { BYTE } else { kind };
+                (0..len).try_for_each(|_| self.skip_within(kind, depth))
+            }
+            STRUCT => self.fields(|cursor, _, kind| cursor.skip_within(kind, depth)),
+            _ => None,
+        }
+    }
+}
