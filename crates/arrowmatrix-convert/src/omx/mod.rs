@@ -1,18 +1,26 @@
 //! OMX files, read and written with no system HDF5.
 
+mod binding;
+mod chunks;
+mod codec;
+mod hdf5;
+mod read;
+mod table;
+
 use std::path::Path;
 
 use arrowmatrix::{Error, Matrix, Result, WriteOptions};
 
-/// Whether a file that begins with `head` is HDF5.
-pub(crate) fn is_hdf5(_path: &Path, head: &[u8]) -> bool {
-    head.starts_with(b"\x89HDF")
-}
+pub(crate) use hdf5::is_hdf5;
+pub use read::open;
 
-/// Opens the tables that `keep` accepts. `keep` is asked about every table.
-pub fn open(_path: &Path, _keep: &dyn Fn(&str) -> bool) -> Result<Matrix> {
-    Err(Error::invalid("OMX is not supported yet"))
-}
+const TABLES: &str = "data";
+const LOOKUPS: &str = "lookup";
+const SHAPE: &str = "SHAPE";
+const VERSION: &str = "OMX_VERSION";
+
+/// OMX has no names for dimensions, so those that are not the default go in an attribute of ours.
+const DIMS: &str = "ARROWMATRIX_DIMS";
 
 /// Writes an OMX file, and returns a sentence for each thing that OMX cannot hold.
 pub fn write(_matrix: &Matrix, _path: &Path, _options: &WriteOptions) -> Result<Vec<String>> {
