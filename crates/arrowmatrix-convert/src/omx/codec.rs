@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use arrowmatrix::{Error, Result};
-use libdeflater::Decompressor;
+use libdeflater::{CompressionLvl, Compressor, Decompressor};
 use multiversion::multiversion;
 
 /// libdeflate is the faster on dense values, and zlib-rs on the long runs of sparse ones.
@@ -43,5 +43,34 @@ fn interleave<const WIDTH: usize>(planes: &[u8], first: usize, out: &mut [u8]) {
     for at in 0..count {
         let value = (0..WIDTH).fold(0, |value, byte| value | u64::from(planes[byte][at]) << (8 * byte));
         out[at].copy_from_slice(&value.to_le_bytes()[..WIDTH]);
+    }
+}
+
+/// Shuffles and deflates a chunk of values of `width` bytes, at a level from 0 to 9.
+pub fn compress(values: &[u8], width: usize, level: i32) -> Result<Vec<u8>> {
+    let mut planes = vec![0; values.len()];
+    match width {
+        8 => split::<8>(values, &mut planes),
+        4 => split::<4>(values, &mut planes),
+        2 => split::<2>(values, &mut planes),
+        _ => planes.copy_from_slice(values),
+    }
+    let level = CompressionLvl::new(level).map_err(|_| Error::invalid("gzip has levels 0 to 9"))?;
+    let mut deflater = Compressor::new(level);
+    let mut stored = vec![0; deflater.zlib_compress_bound(planes.len())];
+    let len = deflater.zlib_compress(&planes, &mut stored).map_err(Error::invalid)?;
+    stored.truncate(len);
+    Ok(stored)
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn split<const WIDTH: usize>(values: &[u8], planes: &mut [u8]) {
+    let (values, _) = values.as_chunks::<WIDTH>();
+    for (byte, plane) in planes.chunks_exact_mut(values.len()).enumerate() {
+        for (out, value) in plane.iter_mut().zip(values) {
+            let mut wide = [0; 8];
+            wide[..WIDTH].copy_from_slice(value);
+            *out = (u64::from_le_bytes(wide) >> (8 * byte)) as u8;
+        }
     }
 }

@@ -28,7 +28,7 @@ pub enum Element {
     },
 }
 
-const NULL_PADDED: u8 = 1;
+pub(super) const NULL_PADDED: u8 = 1;
 
 impl Element {
     /// The element, or else why it is not read.

@@ -1,8 +1,10 @@
 //! The part of HDF5 that OMX uses. No other module knows of the `rust-hdf5` library.
 
 mod attrs;
+mod create;
 mod dataset;
 mod element;
+mod encode;
 mod file;
 
 use std::io;
@@ -11,8 +13,10 @@ use arrowmatrix::{Error, Result};
 use rust_hdf5::Hdf5Error;
 use rust_hdf5::format::FormatError;
 
+pub(super) use create::{Chunked, Creator};
 pub(super) use dataset::Dataset;
 pub(super) use element::Element;
+pub(super) use encode::cell_bytes;
 pub(crate) use file::is_hdf5;
 pub(super) use file::{File, Member};
 
