@@ -1,0 +1,82 @@
+//! Everything that is about the terminal and not the work: Ctrl-C, the progress bar, complaints.
+
+use std::io::{IsTerminal, Write};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::{Mutex, Once, PoisonError};
+use std::time::Duration;
+
+use arrowmatrix::Progress;
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// The exit code that shells give a command stopped by Ctrl-C.
+pub const INTERRUPTED: u8 = 130;
+
+const USAGE: u8 = 2;
+const TICK: Duration = Duration::from_millis(150);
+
+/// Runs `work` with a progress that Ctrl-C cancels and a terminal shows.
+pub fn watch<T>(work: impl FnOnce(&Progress) -> T) -> T {
+    let progress = Progress::default();
+    cancel_on_interrupt(&progress);
+    if !std::io::stderr().is_terminal() {
+        return work(&progress);
+    }
+    std::thread::scope(|scope| {
+        let (_working, finished) = channel();
+        let progress = &progress;
+        scope.spawn(move || draw(progress, &finished));
+        work(progress)
+    })
+}
+
+/// The first Ctrl-C lets the work remove its unfinished files. A second one does not wait.
+fn cancel_on_interrupt(progress: &Progress) {
+    static WATCHED: Mutex<Option<Progress>> = Mutex::new(None);
+    static HANDLER: Once = Once::new();
+    let watched = || WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+    *watched() = Some(progress.clone());
+    HANDLER.call_once(|| {
+        let _else_ctrl_c_kills = ctrlc::set_handler(move || match watched().take() {
+            Some(progress) => progress.cancel(),
+            None => std::process::exit(INTERRUPTED.into()),
+        });
+    });
+}
+
+fn draw(progress: &Progress, finished: &Receiver<()>) {
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed}, {eta} left ");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    while finished.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+        if let (done, total @ 1..) = progress.counts() {
+            bar.update(|state| {
+                state.set_len(total);
+                state.set_pos(done);
+            });
+        }
+    }
+    bar.finish_and_clear();
+}
+
+/// Text from a file, on one line and unable to steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+pub fn complain(severity: &str, message: &str) {
+    let _nowhere_to_say_so = writeln!(std::io::stderr(), "{severity}: {}", printable(message));
+}
+
+/// Prints the help that was asked for, or a mistake in the arguments on one line.
+pub fn report_usage(refusal: &clap::Error) -> u8 {
+    let text = refusal.to_string();
+    let Some(mistake) = text.strip_prefix("error: ") else {
+        let _closed_pipe = refusal.print();
+        return if refusal.use_stderr() { USAGE } else { 0 };
+    };
+    let paragraphs = mistake.split("\n\n").filter(|paragraph| !paragraph.starts_with("Usage:"));
+    let lines: Vec<String> = paragraphs.map(|p| p.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    complain("error", &lines.join("; ").replace("For more information, try '--help'.", "see --help"));
+    USAGE
+}
