@@ -23,6 +23,7 @@ Examples:
 /// smallest), .omx, or .parquet or .csv for a long table. DEST appears only once it is whole.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[group(skip)]
 pub struct Args {
     /// Files or globs: Feather, Parquet, OMX or long tables
     #[arg(required = true, value_name = "SOURCE")]
