@@ -2,11 +2,14 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::sync::Arc;
 
+use arrow_array::{ArrayRef, Float64Array};
+use arrow_schema::DataType;
 use arrowmatrix::{Error, Format, Matrix, Output, Result};
 
 use crate::open::{extension, open_matrix};
-use crate::{ConvertOptions, expand_patterns, long, omx};
+use crate::{ConvertOptions, Periods, expand_patterns, long, omx};
 
 enum Destination {
     Matrix(Format),
@@ -73,8 +76,40 @@ pub fn reshape(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
     )
 }
 
-fn reshape_chosen(matrix: &Matrix, _options: &ConvertOptions) -> Result<Matrix> {
-    Ok(matrix.clone())
+fn reshape_chosen(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
+    let mut matrix = options.names.as_ref().map_or_else(
+        || Ok(matrix.clone()),
+        |names| matrix.select(&names.iter().filter(|name| matrix.contains(name)).collect::<Vec<_>>()),
+    )?;
+    matrix = matrix.renamed(&options.rename)?;
+    if let Some(first) = options.zones_from {
+        matrix = matrix.with_zones_from(first)?;
+    }
+    if let Some(zones) = &options.subset {
+        let labels: Vec<&str> = zones.iter().map(|zone| zone.trim()).collect();
+        let position = |text: &&str| {
+            text.parse::<i64>().map_err(|_| {
+                Error::invalid(format_args!("{text:?} is not a position; name its lookup with --by"))
+            })
+        };
+        matrix = match options.by.as_deref() {
+            Some(by) => matrix.subset(labels, Some(by))?,
+            None => matrix.subset(labels.iter().map(position).collect::<Result<Vec<_>>>()?, None)?,
+        };
+    }
+    let fill = options.period_fill.map(|fill| Arc::new(Float64Array::from(vec![fill])) as ArrayRef);
+    let mut dtype = options.dtype.clone();
+    match &options.periods {
+        None => {}
+        Some(Periods::Stack(periods)) => matrix = matrix.stack_periods(periods, fill.as_ref())?,
+        Some(Periods::Flatten) => matrix = matrix.flatten_periods()?,
+        Some(Periods::ActivitySim(periods)) => {
+            matrix = if matrix.shape().len() > 2 { matrix.flatten_periods()? } else { matrix }
+                .order_periods(periods)?;
+            dtype.get_or_insert(DataType::Float32);
+        }
+    }
+    dtype.map_or(Ok(matrix.clone()), |dtype| matrix.cast(&dtype))
 }
 
 /// Writes `matrix` as it is, in the format that the extension picks. Of `options`, only `write`

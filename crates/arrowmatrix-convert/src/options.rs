@@ -27,6 +27,8 @@ pub struct ConvertOptions {
     pub by: Option<String>,
     /// How to lay out `NAME__PERIOD` tables.
     pub periods: Option<Periods>,
+    /// The value to store for a period that a table lacks, when periods are stacked.
+    pub period_fill: Option<f64>,
     /// How to read or write a long table.
     pub long: long::Options,
     /// How to write the file.

@@ -28,6 +28,8 @@ pub struct Attr {
     shape: Vec<usize>,
     /// The width in bytes of the fixed-length HDF5 text that this came from, and goes back to.
     pub text_width: Option<usize>,
+    /// HDF5 declared this text as ASCII and not UTF-8, which decides whether PyTables gives bytes.
+    pub ascii: bool,
 }
 
 impl Attr {
@@ -49,11 +51,11 @@ impl Attr {
                 values.len()
             )));
         }
-        Ok(Self { values, shape, text_width: None })
+        Ok(Self { values, shape, text_width: None, ascii: false })
     }
 
     fn scalar(value: impl Array + 'static) -> Self {
-        Self { values: Arc::new(value), shape: Vec::new(), text_width: None }
+        Self { values: Arc::new(value), shape: Vec::new(), text_width: None, ascii: false }
     }
 
     /// The values, in row-major order.
@@ -113,10 +115,12 @@ struct Json {
     values: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     text_width: Option<usize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ascii: bool,
 }
 
 impl From<Attr> for Json {
-    fn from(Attr { values, shape, text_width }: Attr) -> Self {
+    fn from(Attr { values, shape, text_width, ascii }: Attr) -> Self {
         let kind = types::name(values.data_type());
         let values = match values.data_type() {
             DataType::Utf8 => values.as_string::<i32>().iter().flatten().map(str::to_owned).collect(),
@@ -126,7 +130,7 @@ impl From<Attr> for Json {
             DataType::Boolean => values.as_boolean().values().iter().map(|b| b.to_string()).collect(),
             _ => vec![BASE64_STANDARD.encode(types::value_bytes(&values).unwrap_or_default())],
         };
-        Self { kind, shape, values, text_width }
+        Self { kind, shape, values, text_width, ascii }
     }
 }
 
@@ -146,6 +150,6 @@ impl TryFrom<Json> for Attr {
                 types::from_bytes(&types::parse(number)?, Buffer::from_slice_ref(decoded()?.concat()), None)?
             }
         };
-        Ok(Self { text_width: json.text_width, ..Self::new(values, json.shape)? })
+        Ok(Self { text_width: json.text_width, ascii: json.ascii, ..Self::new(values, json.shape)? })
     }
 }

@@ -58,6 +58,9 @@ impl LabelMap {
 
     fn of_integers(labels: &[i64]) -> Result<Self> {
         let first = labels.iter().copied().min().unwrap_or(0);
+        if first <= crate::gather::NAN as i64 {
+            return Err(Error::invalid(format_args!("{first} is too small to be a label")));
+        }
         if labels.iter().enumerate().all(|(at, label)| label.abs_diff(first) == at as u64) {
             return Ok(Self::Run { first, len: labels.len() });
         }

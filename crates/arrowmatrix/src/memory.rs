@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result, threads, types};
 const HUGE_PAGE: usize = 2 << 20;
 
 /// From this size on, fresh pages cost more than a gather into them, so results are recycled.
-pub const LARGE_BYTES: usize = 1 << 20;
+pub(crate) const LARGE_BYTES: usize = 1 << 20;
 
 /// Dropped results that are kept for reuse. The system may take their pages back at any time.
 const SPARE_BYTES: usize = 256 << 20;
@@ -35,6 +35,15 @@ pub(crate) fn try_vec<T>(len: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// Like [`try_vec`], for a result that is about to be written whole.
+pub(crate) fn result_vec<T>(len: usize) -> Result<Vec<T>> {
+    let mut values = try_vec(len)?;
+    if size_of_val(values.spare_capacity_mut()) >= 2 * HUGE_PAGE {
+        crate::paging::use_huge_pages(values.spare_capacity_mut());
+    }
+    Ok(values)
+}
+
 struct Pages(Option<MmapMut>);
 
 impl Pages {
@@ -46,8 +55,7 @@ impl Pages {
         }
         drop(spare);
         let map = MmapMut::map_anon(size).map_err(|_| out_of_memory(bytes))?;
-        #[cfg(target_os = "linux")]
-        let _only_a_hint = map.advise(memmap2::Advice::HugePage);
+        crate::paging::use_huge_pages(&map);
         Ok(Self(Some(map)))
     }
 }
@@ -92,6 +100,11 @@ impl Room {
     pub fn bytes(&mut self) -> &mut [MaybeUninit<u8>] {
         // SAFETY: `owner` holds at least `len` bytes at `start`, and only this room refers to them.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr().cast(), self.len) }
+    }
+
+    pub fn words(&mut self) -> &mut [MaybeUninit<u64>] {
+        // SAFETY: as for `bytes`, and the start is aligned.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr().cast(), self.len / 8) }
     }
 
     /// # Safety

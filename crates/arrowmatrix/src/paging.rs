@@ -1,11 +1,30 @@
 //! Mapping a file, and telling the system which of its pages are about to be read.
+//!
+//! Left alone, the system answers each fault on a cold file with a wide read around it, and
+//! waits. Announcing just the pages that a gather needs reads less, many at a time, in file
+//! order. These are only hints, and where a system has none, they do nothing.
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use arrow_buffer::Buffer;
 
 use crate::Result;
+
+/// The unit of read-ahead. A system with larger pages rounds it up.
+const PAGE: usize = 4096;
+
+/// Pages this close together are read as one run: a request costs more than the bytes between.
+const GAP_PAGES: usize = 4;
+
+/// Systems cut a longer announcement short.
+const LONGEST_HINT: usize = 128 << 10;
+
+/// A table that was found in memory is trusted for about this many cells, or 2,000 calls.
+const TRUST_CELLS: isize = 1 << 22;
+const CALL_CELLS: usize = 1 << 11;
 
 /// Maps a whole file for reading. The buffer and its slices keep the mapping alive.
 pub(crate) fn map(file: &File) -> Result<Buffer> {
@@ -15,7 +34,109 @@ pub(crate) fn map(file: &File) -> Result<Buffer> {
     Ok(bytes::Bytes::from_owner(map).into())
 }
 
-pub(crate) fn will_need(_bytes: &[u8]) {}
+/// The whole pages that hold `values`, as a system call wants them.
+#[cfg(unix)]
+fn pages<T>(values: &[T]) -> (*mut libc::c_void, usize) {
+    // SAFETY: this call has no preconditions.
+    let before = values.as_ptr().addr() % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    (values.as_ptr().cast::<u8>().wrapping_sub(before).cast_mut().cast(), before + size_of_val(values))
+}
 
+#[cfg(unix)]
+fn advise<T>(values: &[T], advice: libc::c_int) {
+    let (start, len) = pages(values);
+    // SAFETY: the pages are mapped, and the advice given in this module changes no contents.
+    unsafe { libc::madvise(start, len, advice) };
+}
+
+pub(crate) fn use_huge_pages<T>(_values: &[T]) {
+    #[cfg(target_os = "linux")]
+    advise(_values, libc::MADV_HUGEPAGE);
+}
+
+/// Starts reading mapped bytes from the disk.
+pub(crate) fn will_need(bytes: &[u8]) {
+    for _part in bytes.chunks(LONGEST_HINT) {
+        #[cfg(unix)]
+        advise(_part, libc::MADV_WILLNEED);
+    }
+}
+
+fn is_in_memory(_byte: &u8) -> bool {
+    #[cfg(unix)]
+    {
+        let (page, mut state) = (pages(std::slice::from_ref(_byte)).0, 0);
+        // SAFETY: the page is mapped, and one byte describes one page.
+        let failed = unsafe { libc::mincore(page, 1, &raw mut state) } != 0;
+        failed || state & 1 == 1
+    }
+    #[cfg(not(unix))]
+    true
+}
+
+/// Whether a mapped table is in memory, as far as is known.
 #[derive(Debug, Default)]
-pub(crate) struct Warmth;
+pub(crate) struct Warmth {
+    /// Positive while the table is trusted to be in memory.
+    trust: AtomicIsize,
+    cold: Mutex<Announced>,
+}
+
+/// A bit for each page that has been announced. It is forgotten now and then, since the system
+/// may have dropped the pages again.
+#[derive(Debug, Default)]
+struct Announced {
+    pages: Vec<u64>,
+    cells: usize,
+}
+
+impl Warmth {
+    /// Whether `cells` can be gathered without read-ahead. Nearly always it makes no system call.
+    #[inline]
+    pub fn is_warm(&self, bytes: &[u8], cells: usize) -> bool {
+        let trust = self.trust.load(Relaxed);
+        if trust <= 0 {
+            return self.probe(bytes);
+        }
+        self.trust.store(trust - (cells + CALL_CELLS) as isize, Relaxed);
+        true
+    }
+
+    #[cold]
+    fn probe(&self, bytes: &[u8]) -> bool {
+        let step = (bytes.len() / 8).max(PAGE);
+        let warm = bytes.iter().skip(step.min(bytes.len()) / 2).step_by(step).all(is_in_memory);
+        self.trust.store(if warm { TRUST_CELLS } else { 0 }, Relaxed);
+        warm
+    }
+
+    /// Announces the pages that hold the values at `offsets`, and returns how many bytes that is.
+    pub fn read_ahead(&self, bytes: &[u8], width: usize, offsets: &[u64]) -> usize {
+        if self.is_warm(bytes, offsets.len()) {
+            return 0;
+        }
+        // Never waiting for the lock also keeps a forked child from waiting for ever.
+        let Ok(mut known) = self.cold.try_lock() else { return 0 };
+        let skew = bytes.as_ptr().addr() % PAGE;
+        if known.pages.is_empty() || known.cells > TRUST_CELLS as usize {
+            *known = Announced { pages: vec![0; (skew + bytes.len()).div_ceil(PAGE * 64)], cells: 0 };
+        }
+        known.cells += offsets.len() + CALL_CELLS;
+        let mut wanted = Vec::new();
+        for page in offsets.iter().map(|&offset| (skew + offset as usize * width) / PAGE) {
+            let (word, bit) = (&mut known.pages[page / 64], 1 << (page % 64));
+            if *word & bit == 0 {
+                *word |= bit;
+                wanted.push(page);
+            }
+        }
+        wanted.sort_unstable();
+        let announce = |run: &[usize]| {
+            let run = &bytes[(run[0] * PAGE).saturating_sub(skew)
+                ..bytes.len().min((run[run.len() - 1] + 1) * PAGE - skew)];
+            will_need(run);
+            run.len()
+        };
+        wanted.chunk_by(|page, next| next - page <= GAP_PAGES).map(announce).sum()
+    }
+}

@@ -8,4 +8,4 @@ mod survey;
 pub(crate) use distinct::Distinct;
 pub(crate) use form::Form;
 pub use packed::Packed;
-pub(crate) use packed::{expand, expands};
+pub(crate) use packed::{divisor, expand, expands, unscale};

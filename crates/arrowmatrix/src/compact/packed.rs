@@ -10,6 +10,7 @@ use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use arrow_select::take::{TakeOptions, take};
 
+use crate::gather::Kernel;
 use crate::paging::Warmth;
 use crate::{Error, Result, types};
 
@@ -20,12 +21,16 @@ pub(crate) const MAX_SCALE: i8 = 9;
 #[derive(Debug)]
 pub struct Packed {
     stored: ArrayRef,
+    len: usize,
+    pub(crate) has_nulls: bool,
     /// The values that the stored keys stand for.
     dictionary: Option<ArrayRef>,
     data_type: DataType,
     /// The bytes of `stored` and of `dictionary`, if they have a fixed width.
     bytes: Option<Buffer>,
     dictionary_bytes: Option<Buffer>,
+    /// The tuned loop for this form, if there is one.
+    pub(crate) kernel: Option<Kernel>,
     /// Present if the values lie in a mapped file, and so may still be on the disk.
     pub(crate) warmth: Option<Warmth>,
 }
@@ -40,11 +45,23 @@ impl Packed {
     pub(crate) fn new(stored: ArrayRef, dictionary: Option<ArrayRef>, data_type: DataType) -> Self {
         let (bytes, dictionary_bytes) =
             (types::value_bytes(&stored), dictionary.as_deref().and_then(types::value_bytes));
-        Self { stored, dictionary, data_type, bytes, dictionary_bytes, warmth: None }
+        let kernel = Kernel::choose(stored.data_type(), dictionary.is_some(), &data_type);
+        let has_nulls = stored.null_count() > 0;
+        Self {
+            len: stored.len(),
+            has_nulls,
+            stored,
+            dictionary,
+            data_type,
+            bytes,
+            dictionary_bytes,
+            kernel,
+            warmth: None,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.stored.len()
+        self.len
     }
 
     pub(crate) fn data_type(&self) -> &DataType {

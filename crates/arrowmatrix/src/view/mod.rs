@@ -2,5 +2,10 @@
 
 mod cast;
 mod combine;
+mod edit;
+mod flatten;
+mod periods;
+mod subset;
 
 pub use cast::cast_exactly;
+pub(crate) use periods::lacks_period;

@@ -2,12 +2,14 @@
 
 mod options;
 mod output;
+mod spool;
 
 use std::io::Cursor;
 use std::path::Path;
 
 pub use options::{Codec, WriteOptions};
 pub use output::Output;
+pub use spool::Spool;
 
 use crate::seal::Sink;
 use crate::{Format, Matrix, Result, feather, parquet};

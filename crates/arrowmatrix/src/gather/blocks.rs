@@ -1,0 +1,82 @@
+//! Gathering from a table that has to be decoded.
+//!
+//! The rows are partitioned by block, so that each block is read and decoded once, in file
+//! order. A table that is visited often is decoded whole, and is then as fast as a mapped one.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow_array::ArrayRef;
+
+use super::kernel;
+use super::picks::Picks;
+use crate::table::PIECE_CELLS;
+use crate::{Blocks, Result, Table, cache, threads};
+
+pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
+    let slot = table.slot();
+    if let Some(whole) = slot.whole() {
+        return kernel::gather(&whole, picks);
+    }
+    let blocks = table.blocks()?;
+    let bytes = table.data_type().primitive_width().unwrap_or(16).saturating_mul(table.cells());
+    // A sample of a large request shows well enough whether it touches most blocks.
+    let sample = picks.offsets().iter().step_by(picks.len().div_ceil(4 * blocks.count()));
+    let visits = touched(&blocks, sample).len();
+    if 2 * (slot.visits.fetch_add(visits, Relaxed) + visits) > blocks.count() && bytes <= cache::size() {
+        // Damage in a block that no row wants must not fail this gather.
+        match table.values() {
+            Ok(values) => return kernel::gather(&slot.keep_whole(values), picks),
+            Err(_) => slot.visits.store(0, Relaxed),
+        }
+    }
+    by_block(table, &blocks, picks)
+}
+
+/// The blocks that hold these offsets, in file order.
+fn touched<'a>(blocks: &Blocks, offsets: impl ExactSizeIterator<Item = &'a u64>) -> Vec<usize> {
+    let holding = offsets.map(|&offset| blocks.holding(offset as usize));
+    if holding.len() < blocks.count() {
+        let mut touched: Vec<usize> = holding.collect();
+        touched.sort_unstable();
+        touched.dedup();
+        return touched;
+    }
+    let mut seen = vec![false; blocks.count()];
+    holding.for_each(|block| seen[block] = true);
+    (0..seen.len()).filter(|&block| seen[block]).collect()
+}
+
+fn by_block(table: &Table, blocks: &Blocks, picks: &Picks) -> Result<ArrayRef> {
+    let (slot, touched) = (table.slot(), touched(blocks, picks.offsets().iter()));
+    let ranges: Vec<_> = touched.iter().map(|&block| blocks.cells(block)).collect();
+    let place = |offset: u64| {
+        let block = blocks.holding(offset as usize);
+        let group = if touched.len() == blocks.count() {
+            block
+        } else {
+            touched.partition_point(|&other| other < block)
+        };
+        (group, offset - ranges[group].start as u64)
+    };
+    let split = picks.partition(touched.len(), 1, place, |group| ranges[group].len())?;
+
+    let longest = ranges.iter().map(ExactSizeIterator::len).max().unwrap_or(1);
+    let run = touched.len().div_ceil(threads::count()).min(8 * PIECE_CELLS / longest).max(1);
+    let runs = threads::map(touched.len().div_ceil(run), |n| {
+        let groups = n * run..touched.len().min((n + 1) * run);
+        let cached: Vec<_> = groups.clone().map(|group| slot.block(touched[group])).collect();
+        let lacking = groups.clone().zip(&cached).filter(|(_, cached)| cached.is_none());
+        let lacking: Vec<_> = lacking.map(|(group, _)| ranges[group].clone()).collect();
+        let mut decoded = Vec::new().into_iter();
+        if !lacking.is_empty() {
+            table.source().read_ahead(&lacking);
+            decoded = table.decode_each(&lacking)?.into_iter();
+        }
+        let gather = |(group, cached): (usize, Option<_>)| {
+            let values = cached.or_else(|| Some(slot.keep_block(touched[group], decoded.next()?)));
+            kernel::gather(&values.expect("one array for each block"), &split.groups[group])
+        };
+        groups.zip(cached).map(gather).collect::<Result<Vec<_>>>()
+    })?;
+    split.restore(table.data_type(), &runs.concat())
+}
