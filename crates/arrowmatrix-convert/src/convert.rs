@@ -18,7 +18,10 @@ enum Destination {
 }
 
 impl Destination {
-    fn of(path: &Path) -> Result<Self> {
+    fn of(path: &Path, options: &ConvertOptions) -> Result<Self> {
+        if let Some(format) = options.format {
+            return Ok(Self::Matrix(format));
+        }
         Ok(match extension(path).as_str() {
             "fmx" => Self::Matrix(Format::Feather),
             "pmx" => Self::Matrix(Format::Parquet),
@@ -34,6 +37,12 @@ impl Destination {
     }
 }
 
+/// Refuses, before any long work, a destination that exists or has no known extension.
+pub fn check_destination(path: &Path, options: &ConvertOptions) -> Result<()> {
+    Destination::of(path, options)?;
+    Output::check_free(path, options.write.overwrite)
+}
+
 /// Converts files, given as paths or globs, into one file whose extension picks the format.
 ///
 /// Returns a sentence for each thing that could not be carried over.
@@ -43,8 +52,7 @@ pub fn convert(
     options: &ConvertOptions,
 ) -> Result<Vec<String>> {
     let destination = destination.as_ref();
-    Destination::of(destination)?;
-    Output::check_free(destination, options.write.overwrite)?;
+    check_destination(destination, options)?;
 
     let seen = RefCell::new(Vec::new());
     let keep = |name: &str| {
@@ -118,7 +126,7 @@ fn reshape_chosen(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
 /// Returns a sentence for each thing that could not be carried over.
 pub fn save(matrix: &Matrix, destination: impl AsRef<Path>, options: &ConvertOptions) -> Result<Vec<String>> {
     let path = destination.as_ref();
-    let left_out = match Destination::of(path)? {
+    let left_out = match Destination::of(path, options)? {
         Destination::Matrix(format) => matrix.write(path, format, &options.write).map(|()| Vec::new())?,
         Destination::Omx => omx::write(matrix, path, &options.write)?,
         Destination::Long(kind) => long::write(matrix, path, kind, &options.long, &options.write)?,

@@ -1,7 +1,7 @@
 //! The choices of a conversion.
 
 use arrow_schema::DataType;
-use arrowmatrix::{Error, Result, WriteOptions};
+use arrowmatrix::{Error, Format, Result, WriteOptions};
 use glob::Pattern;
 
 use crate::long;
@@ -31,6 +31,8 @@ pub struct ConvertOptions {
     pub period_fill: Option<f64>,
     /// How to read or write a long table.
     pub long: long::Options,
+    /// Write this format, whatever the extension.
+    pub format: Option<Format>,
     /// How to write the file.
     pub write: WriteOptions,
 }

@@ -1,1 +1,73 @@
-//! x
+//! The extension module `arrowmatrix._native`: conversion of arguments and results only.
+//!
+//! `python/arrowmatrix/_native.pyi` documents what it exports.
+
+mod arrow;
+mod describe;
+mod errors;
+mod indexes;
+mod jobs;
+mod long;
+mod matrix;
+mod ndarray;
+mod save;
+mod summary;
+mod take;
+
+use pyo3::prelude::*;
+
+/// Runs the `amx` command, and returns its exit code.
+#[pyfunction]
+fn run_cli(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| arrowmatrix_cli::run(args))
+}
+
+/// The most threads that one operation uses.
+#[pyfunction]
+fn get_threads() -> usize {
+    arrowmatrix::threads::count()
+}
+
+/// Sets the most threads that one operation uses. 0 restores the default: `AMX_THREADS`, or else
+/// the number of cores.
+#[pyfunction]
+fn set_threads(count: usize) {
+    arrowmatrix::threads::set_count(count);
+}
+
+/// The bytes of decoded values that the cache holds, and the most that it may.
+#[pyfunction]
+fn get_cache_usage() -> (usize, usize) {
+    (arrowmatrix::cache::used(), arrowmatrix::cache::size())
+}
+
+/// Sets the most bytes of decoded values to keep. The default is `AMX_CACHE_MB`, or else 1 GiB.
+#[pyfunction]
+fn set_cache_size(size: usize) {
+    arrowmatrix::cache::set_size(size);
+}
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("DamagedFileError", module.py().get_type::<errors::DamagedFileError>())?;
+    module.add_class::<arrow::Column>()?;
+    module.add_class::<matrix::Matrix>()?;
+    module.add_class::<take::Cells>()?;
+    module.add_class::<save::Spool>()?;
+    module.add_function(wrap_pyfunction!(run_cli, module)?)?;
+    module.add_function(wrap_pyfunction!(get_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(get_cache_usage, module)?)?;
+    module.add_function(wrap_pyfunction!(set_cache_size, module)?)?;
+    module.add_function(wrap_pyfunction!(indexes::factorize, module)?)?;
+    module.add_function(wrap_pyfunction!(matrix::open, module)?)?;
+    module.add_function(wrap_pyfunction!(matrix::open_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(matrix::open_any, module)?)?;
+    module.add_function(wrap_pyfunction!(describe::build, module)?)?;
+    module.add_function(wrap_pyfunction!(save::convert, module)?)?;
+    module.add_function(wrap_pyfunction!(save::check_output, module)?)?;
+    module.add_function(wrap_pyfunction!(save::to_bytes, module)?)?;
+    long::register(module)?;
+    summary::register(module)
+}

@@ -135,6 +135,11 @@ impl Table {
         }
     }
 
+    /// Whether [`read`](Self::read) gives a view, with nothing decoded or copied.
+    pub fn is_view(&self) -> Result<bool> {
+        Ok(self.resident()?.is_some_and(|packed| packed.is_plain() && !packed.has_nulls))
+    }
+
     /// Every cell. From a plain Feather file it is a view of the mapping.
     pub fn values(&self) -> Result<ArrayRef> {
         self.read(0..self.cells())

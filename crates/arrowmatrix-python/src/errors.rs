@@ -1,0 +1,42 @@
+//! The one place where the core's errors become Python's exceptions.
+
+use std::io;
+
+use arrowmatrix::{Error, ErrorKind};
+use pyo3::exceptions::{PyIndexError, PyKeyError, PyKeyboardInterrupt, PyOSError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+pyo3::create_exception!(
+    arrowmatrix,
+    DamagedFileError,
+    PyValueError,
+    "A file is cut short, malformed, or fails its checksums."
+);
+
+/// `errno.ENOSPC`, on Windows too.
+const NO_SPACE: i32 = 28;
+
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Io(io::ErrorKind::StorageFull) => PyOSError::new_err((NO_SPACE, message)),
+        ErrorKind::Io(kind) => io::Error::new(kind, message).into(),
+        ErrorKind::OutOfRange => PyIndexError::new_err(message),
+        ErrorKind::NotFound => PyKeyError::new_err(message),
+        ErrorKind::WrongType => PyTypeError::new_err(message),
+        ErrorKind::Damaged => DamagedFileError::new_err(message),
+        ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| exception(error.into()))
+    }
+}

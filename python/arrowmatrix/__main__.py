@@ -1,0 +1,16 @@
+"""The `amx` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    # The command handles Ctrl-C itself, and Python's handler would add a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.run_cli(["amx", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+"""Values of any type between NumPy and Arrow. Plain numbers never need pyarrow."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._typing import Array
+
+
+def from_arrow(column: Any) -> Array:
+    """The values of a type that has no direct NumPy form."""
+    import pyarrow as pa
+
+    array = pa.array(column)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_nested(array.type):
+        return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
+    values: Array = array.to_numpy(zero_copy_only=False, writable=True)
+    return values
+
+
+def flatten(values: Any) -> tuple[Any, tuple[int, ...]]:
+    """Row-major values that the core can take, and their shape. Masked cells become nulls."""
+    if hasattr(values, "combine_chunks"):
+        values = values.combine_chunks()
+    if hasattr(values, "__arrow_c_array__"):
+        return values, (len(values),)
+    mask = np.ma.getmaskarray(values).ravel() if np.ma.is_masked(values) else None
+    array = np.asarray(values)
+    flat = np.require(
+        array.ravel(), array.dtype.newbyteorder("=") if not array.dtype.isnative else None, "CA"
+    )
+    if array.dtype.kind in "iuf" and mask is None:
+        return flat, array.shape
+
+    import pyarrow as pa
+
+    if array.dtype.kind in "ST":
+        flat = flat.astype(object)
+    try:
+        converted = pa.array(flat, mask=mask, from_pandas=flat.dtype == object)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise TypeError(f"these {array.dtype} values cannot be stored: {error}") from None
+    return flatten(converted)[0], array.shape
+
+
+def pack_attrs(attrs: Mapping[str, Any] | None) -> dict[str, tuple[Any, tuple[int, ...]]]:
+    """Each attribute's flat values and shape."""
+    packed = {}
+    for name, value in (attrs or {}).items():
+        if value is None:
+            packed[name] = (np.empty(0), ())
+        else:
+            # NumPy's own text types would drop trailing zeros.
+            exact = np.array(value, dtype=object) if isinstance(value, (str, bytes)) else value
+            packed[name] = flatten(exact)
+    return packed
+
+
+def unpack_attrs(packed: Mapping[str, tuple[Array, list[int]]]) -> dict[str, Any]:
+    """Scalars as Python's own, arrays as NumPy's, and empty attributes as None."""
+    return {
+        name: values.reshape(shape) if shape else values.item() if values.size else None
+        for name, (values, shape) in packed.items()
+    }

@@ -1,0 +1,81 @@
+"""Any index that a user may pass, as flat arrays that the core can borrow."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._typing import Array
+
+# Numbers, or else codes with their categories.
+Prepared: TypeAlias = tuple[Array, Array | list[str] | None]
+
+
+def prepare(indexes: tuple[Any, ...]) -> tuple[list[Prepared], tuple[int, ...] | None]:
+    """The indexes, flat, and the shape that they broadcast to unless that is flat too."""
+    prepared = [_split(index) for index in indexes]
+    if all(values.ndim == 1 for values, _ in prepared):
+        return [(_plain(values), labels) for values, labels in prepared], None
+    shape = np.broadcast_shapes(*(values.shape for values, _ in prepared))
+    flat = [
+        (_plain((values if values.size == 1 else np.broadcast_to(values, shape)).ravel()), labels)
+        for values, labels in prepared
+    ]
+    return flat, None if len(shape) == 1 else shape
+
+
+def _plain(values: Array) -> Array:
+    if values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative:
+        return values
+    return np.array(values, dtype=values.dtype.newbyteorder("="), order="C")
+
+
+def _split(index: Any) -> Prepared:
+    pandas = sys.modules.get("pandas")
+    if pandas is not None:
+        if isinstance(index, (pandas.Series, pandas.Index)):
+            index = index.values
+        if isinstance(index, pandas.Categorical):
+            return index.codes, _categories(index.categories)
+        if isinstance(index, pandas.api.extensions.ExtensionArray):
+            if index.dtype.kind not in "iufb":
+                codes, categories = index.factorize()
+                return codes, _categories(categories)
+            if index.isna().any():
+                index = index.to_numpy(dtype=float, na_value=np.nan)
+    if type(index) is not np.ndarray:
+        if hasattr(index, "mask") and np.ma.is_masked(index):
+            index = index.astype(float).filled(np.nan)
+        elif isinstance(index, (list, tuple)) and index and isinstance(index[0], str):
+            index = np.array(index, dtype=object)
+        index = np.asarray(index)
+    kind = index.dtype.kind
+    if kind in "iu":
+        return index, None
+    if kind == "f":
+        return (index if index.itemsize in (4, 8) else index.astype(float)), None
+    if kind in "OUST":
+        return _objects(index.astype(str) if kind == "S" else index)
+    raise TypeError(f"an index holds whole numbers or text, not {index.dtype}")
+
+
+def _objects(index: Array) -> Prepared:
+    items = index.ravel().tolist()
+    factorized = _native.factorize(items)
+    if factorized is not None and factorized[1]:
+        return factorized[0].reshape(index.shape), factorized[1]
+    if not all(item is None or isinstance(item, (int, float, np.number)) for item in items):
+        kinds = sorted({type(item).__name__ for item in items})
+        raise TypeError(f"an index holds whole numbers or text, not {' and '.join(kinds)}")
+    numbers = np.array(items)
+    return _split(
+        (numbers.astype(float) if numbers.dtype == object else numbers).reshape(index.shape)
+    )
+
+
+def _categories(categories: Any) -> Array | list[str]:
+    if categories.dtype.kind in "iuf":
+        return _plain(_split(categories)[0])
+    labels: list[Any] = categories.tolist()
+    return [label if isinstance(label, str) else str(label) for label in labels]

@@ -1,0 +1,7 @@
+"""Statistics and district summaries."""
+
+from . import _native
+
+
+class Summaries(_native.Matrix):
+    """The summaries of `Matrix`."""

@@ -1,0 +1,11 @@
+"""Names for the types of arguments."""
+
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+StrPath: TypeAlias = str | os.PathLike[str]
+By: TypeAlias = str | tuple[str | None, ...] | None
+Fill: TypeAlias = float | str | None
