@@ -76,6 +76,9 @@ struct Layout {
     /// Store NAME__PERIOD tables as NAME, with these periods as a third dimension
     #[arg(long, value_name = "PERIOD,...", value_delimiter = ',', group = "periods")]
     stack_periods: Option<Vec<String>>,
+    /// With --stack-periods, the value for a period that a table lacks
+    #[arg(long, value_name = "VALUE", requires = "stack_periods", allow_negative_numbers = true)]
+    period_fill: Option<f64>,
     /// Store each position of the last dimension as a NAME__PERIOD table
     #[arg(long, group = "periods")]
     flatten_periods: bool,
@@ -112,7 +115,8 @@ fn old_and_new(text: &str) -> Result<(String, String)> {
 impl Args {
     pub fn run(self, out: &mut Outcome, progress: &Progress) -> Result<()> {
         let Tables { only, exclude, rename, dtype } = self.tables;
-        let Layout { zones_from, subset, by, stack_periods, flatten_periods, activitysim } = self.layout;
+        let Layout { zones_from, subset, by, stack_periods, period_fill, flatten_periods, activitysim } =
+            self.layout;
         let Storage { compact, codec, level, page_cells, batch_cells } = self.storage;
         let periods = (stack_periods.map(Periods::Stack))
             .or(activitysim.map(Periods::ActivitySim))
@@ -127,6 +131,7 @@ impl Args {
             subset,
             by,
             periods,
+            period_fill,
             long: self.long.options()?,
             write: WriteOptions { overwrite, compact, codec, level, page_cells, batch_cells, progress },
             ..ConvertOptions::default()

@@ -2,6 +2,7 @@
 
 mod check;
 mod convert;
+mod get;
 mod info;
 mod long;
 mod summaries;
@@ -36,6 +37,7 @@ struct Amx {
 enum Command {
     Convert(Box<convert::Args>),
     Info(info::Args),
+    Get(get::Args),
     Verify(check::Verify),
     Diff(check::Diff),
     #[command(flatten)]
@@ -62,6 +64,7 @@ impl Command {
         match self {
             Self::Convert(args) => args.run(out, progress),
             Self::Info(args) => args.run(out, progress),
+            Self::Get(args) => args.run(out),
             Self::Verify(args) => args.run(out, progress),
             Self::Diff(args) => args.run(out, progress),
             Self::Summary(command) => command.run(&mut out.text, progress),

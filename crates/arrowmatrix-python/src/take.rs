@@ -246,7 +246,10 @@ impl<'py> Gather<'_, 'py> {
         let py = self.names.py();
         let request = match at {
             Where::Cells(cells) => {
-                return Ok((Some(PyArray1::from_vec(py, cells.positions(dim)).into_any()), cells.lookup(dim)));
+                return Ok((
+                    Some(PyArray1::from_vec(py, cells.positions(dim)).into_any()),
+                    cells.lookup(dim),
+                ));
             }
             Where::Request(request) => request,
         };

@@ -249,6 +249,6 @@ impl Writer<'_> {
 /// Text as PyTables writes bytes.
 fn fixed_text(text: &str) -> Attr {
     let mut attr = Attr::from(text);
-    attr.text_width = Some(text.len());
+    (attr.text_width, attr.ascii) = (Some(text.len()), true);
     attr
 }

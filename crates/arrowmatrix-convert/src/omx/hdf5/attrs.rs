@@ -1,7 +1,7 @@
 //! Reading HDF5 attributes, with their values unaltered.
 
 use arrowmatrix::{Attr, Attrs, Result};
-use rust_hdf5::{H5Attribute, Hdf5Error};
+use rust_hdf5::{DatatypeMessage as Type, H5Attribute, Hdf5Error};
 
 use super::element::text_or_bytes;
 use super::{Dataset, Element, File, attempt};
@@ -58,6 +58,10 @@ impl File {
         if let Element::FixedText { width, .. } = element {
             value.text_width = Some(*width);
         }
+        value.ascii = matches!(
+            attempt(|| attr.datatype())?,
+            Type::FixedString { charset: 0, .. } | Type::VarLenString { charset: 0, .. }
+        );
         Ok(value)
     }
 }

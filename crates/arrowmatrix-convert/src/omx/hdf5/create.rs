@@ -35,7 +35,10 @@ pub(super) const CONTEXT: FormatContext = FormatContext { sizeof_addr: 8, sizeof
 const HEADER_ITEMS: usize = 8;
 const HEADER_ITEM_BYTES: usize = u16::MAX as usize;
 
-const ALLOCATE_INCREMENTALLY: u8 = 3;
+/// The index of chunks has no checksum. Stating that every chunk exists, and that none may skip a
+/// filter, lets a reader tell damage to it from cells that were never written.
+const ALLOCATED_EARLY: u8 = 1;
+const MANDATORY: u16 = 0;
 
 pub struct Creator<'a> {
     out: &'a mut Output,
@@ -104,12 +107,13 @@ impl<'a> Creator<'a> {
         let stored = cell_type(data_type)?;
         let chunk = [&dataset.chunk[..], &[stored.element_size().into()]].concat();
         let index = self.chunk_index(&dataset.written, &chunk)?;
-        let fill = FillValueMessage { alloc_time: ALLOCATE_INCREMENTALLY, ..FillValueMessage::default() };
+        let fill = FillValueMessage { alloc_time: ALLOCATED_EARLY, ..FillValueMessage::default() };
         let layout = DataLayoutMessage::chunked_v3_btree_v1(chunk, index);
         let mut header = dataset_header(&dataset.shape, &stored, &layout, fill);
         if let Some(level) = dataset.level {
             let mut pipeline = FilterPipeline::shuffle_deflate(level as u32);
             pipeline.filters[0].cd_values = vec![stored.element_size()];
+            pipeline.filters[0].flags = MANDATORY;
             header.add_message(kind::MSG_FILTER_PIPELINE, kind::MSG_FLAG_CONSTANT, pipeline.encode());
         }
         self.object(header, attrs)

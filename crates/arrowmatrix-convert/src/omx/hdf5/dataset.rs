@@ -3,7 +3,7 @@
 use arrow_array::ArrayRef;
 use arrowmatrix::{Error, Result};
 use rust_hdf5::format::messages::filter as id;
-use rust_hdf5::{FillValue, FilterPipeline, H5Dataset, Hdf5Error, StorageLayout};
+use rust_hdf5::{AllocTime, FillValue, FilterPipeline, H5Dataset, Hdf5Error, StorageLayout};
 
 use super::element::text_or_bytes;
 use super::{Element, attempt};
@@ -79,10 +79,19 @@ impl Dataset {
 
     /// A chunk as it is stored, and the mask of the filters that it skipped, if it was ever written.
     pub fn stored_chunk(&self, coordinates: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
-        attempt(|| match self.library.read_chunk_raw_at(coordinates) {
+        let stored = attempt(|| match self.library.read_chunk_raw_at(coordinates) {
             Err(Hdf5Error::InvalidState(cause)) if cause.ends_with("has not been written") => Ok(None),
             other => other.map(Some),
-        })
+        })?;
+        match stored {
+            None if attempt(|| self.library.alloc_time())? == AllocTime::Early => {
+                Err(Error::damaged("a chunk is missing"))
+            }
+            Some((_, mask)) if self.filters.skip_mandatory_shuffle(mask) => {
+                Err(Error::damaged("a chunk claims not to be shuffled"))
+            }
+            _ => Ok(stored),
+        }
     }
 
     /// The value of cells that were never written, in the file's byte order.
@@ -138,6 +147,11 @@ impl Filters {
     pub fn start_with_shuffle(&self, mask: u32, width: usize) -> bool {
         let first = self.0.filters.first().filter(|_| mask & 1 == 0);
         first.is_some_and(|filter| filter.id == id::FILTER_SHUFFLE && filter.cd_values == [width as u32])
+    }
+
+    fn skip_mandatory_shuffle(&self, mask: u32) -> bool {
+        let first = self.0.filters.first().filter(|_| mask & 1 == 1);
+        first.is_some_and(|filter| filter.id == id::FILTER_SHUFFLE && filter.flags == 0)
     }
 
     /// Whether deflate was applied, and nothing else.

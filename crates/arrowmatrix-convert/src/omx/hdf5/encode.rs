@@ -47,7 +47,7 @@ pub fn cell_bytes(values: &ArrayRef) -> Buffer {
 
 impl Creator<'_> {
     pub(super) fn encode_attr(&mut self, name: &str, attr: &Attr) -> Result<AttributeMessage> {
-        let (datatype, data) = self.encode_values(attr.values(), attr.text_width, name == "OMX_VERSION")?;
+        let (datatype, data) = self.encode_values(attr.values(), attr.text_width, attr.ascii)?;
         let dataspace = match attr.shape() {
             [] if attr.values().is_empty() => DataspaceMessage::null(),
             [] => DataspaceMessage::scalar(),
