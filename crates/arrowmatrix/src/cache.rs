@@ -89,7 +89,7 @@ pub(crate) struct CacheSlot {
     /// One more than the highest block that was ever cached.
     blocks: AtomicUsize,
     had_whole: AtomicBool,
-    /// Blocks visited one by one since the table was last decoded whole.
+    /// The cost of the blocks visited one by one since the table was last decoded whole.
     pub visits: AtomicUsize,
 }
 

@@ -24,6 +24,12 @@ pub trait Source: Send + Sync {
         blocks.iter().map(|cells| self.read(cells.clone())).collect()
     }
 
+    /// The values of a few cells, given in ascending order, if they can be had for much less than
+    /// it takes to decode their blocks.
+    fn pick(&self, _cells: &[usize]) -> Result<Option<ArrayRef>> {
+        Ok(None)
+    }
+
     /// A hint that these blocks are about to be read, in this order.
     fn read_ahead(&self, _blocks: &[Range<usize>]) {}
 

@@ -1,37 +1,53 @@
 //! Numbering distinct values, as far as 16-bit keys go.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 
 /// Values by their bits, numbered in the order in which they came.
-#[derive(Default)]
+///
+/// Every cell that is written passes through here. A table of keys that never grows and is at
+/// most a quarter full takes half the time of a `HashMap`.
 pub(crate) struct Distinct<W> {
-    keys: HashMap<W, u16>,
+    /// Keys, by linear probing. The first value needs no slot, so 0 marks a free one.
+    slots: Vec<u16>,
     values: Vec<W>,
+    hasher: RandomState,
 }
 
 impl<W: Copy + Eq + Hash> Distinct<W> {
+    /// Room for the distinct values among this many cells.
+    pub fn among(cells: usize) -> Self {
+        let slots = vec![0; 4 * cells.min(1 << 16).next_power_of_two()];
+        Self { slots, values: Vec::new(), hasher: RandomState::default() }
+    }
+
     pub fn values(&self) -> &[W] {
         &self.values
     }
 
     /// Sets each word's key, and numbers the new ones. Gives `None` once the keys run out.
     pub fn number(&mut self, words: &[W], keys: &mut [u16]) -> Option<()> {
-        each_key(words, keys, |word| self.keys.get(&word).copied().or_else(|| self.add(word)))
-    }
-
-    /// Sets each word's key. Gives `None` if a word has none.
-    pub fn find(&self, words: &[W], keys: &mut [u16]) -> Option<()> {
-        each_key(words, keys, |word| self.keys.get(&word).copied())
-    }
-
-    #[cold]
-    fn add(&mut self, word: W) -> Option<u16> {
-        let key = self.values.len().try_into().ok()?;
-        self.values.push(word);
-        self.keys.insert(word, key);
-        Some(key)
+        if self.values.is_empty() {
+            self.values.extend(words.first());
+        }
+        let (hasher, slots, values) = (self.hasher.clone(), &mut self.slots[..], &mut self.values);
+        let mask = slots.len() - 1;
+        each_key(words, keys, |word| {
+            let mut at = hasher.hash_one(word) as usize;
+            loop {
+                let slot = &mut slots[at & mask];
+                if values[usize::from(*slot)] == word {
+                    return Some(*slot);
+                }
+                if *slot == 0 {
+                    *slot = u16::try_from(values.len()).ok().filter(|_| values.len() < mask)?;
+                    values.push(word);
+                    return Some(*slot);
+                }
+                at = at.wrapping_add(1);
+            }
+        })
     }
 }
 

@@ -89,12 +89,10 @@ impl Form {
 
         if let Some(dictionary) = &self.dictionary {
             // The index is made anew, as those of all tables together would take too much memory.
-            let (known, mut index) = (words(dictionary).unwrap_or_default(), Distinct::default());
-            let mut keys = vec![0; bits.len().max(known.len())];
-            index
-                .number(&known, &mut keys)
-                .and_then(|()| index.find(&bits, &mut keys))
-                .ok_or_else(changed)?;
+            let known = words(dictionary).unwrap_or_default();
+            let (mut index, mut keys) = (Distinct::among(known.len()), vec![0; bits.len().max(known.len())]);
+            let numbered = index.number(&known, &mut keys).and_then(|()| index.number(&bits, &mut keys));
+            numbered.filter(|()| index.values().len() == known.len()).ok_or_else(changed)?;
             return array(stored, keys[..bits.len()].iter().map(|&key| key.into()), nulls);
         }
         let numbers = numbers(bits.clone(), values.data_type()).into_iter();

@@ -40,7 +40,7 @@ impl Survey {
         let data_type = table.data_type().clone();
         let number = types::is_number(&data_type);
         let mut survey = Self {
-            distinct: number.then(Distinct::default),
+            distinct: number.then(|| Distinct::among(table.cells())),
             has_nulls: false,
             scale: (number && data_type != DataType::Float16).then_some(0),
             fits_float32: data_type == DataType::Float64,

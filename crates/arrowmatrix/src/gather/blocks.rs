@@ -1,7 +1,8 @@
 //! Gathering from a table that has to be decoded.
 //!
-//! The rows are partitioned by block, so that each block is read and decoded once, in file
-//! order. A table that is visited often is decoded whole, and is then as fast as a mapped one.
+//! A table's first few cells are picked from their blocks, where the source can do that. Otherwise
+//! the rows are partitioned by block, so that each block is read and decoded once, in file order.
+//! A table that is visited often is decoded whole, and is then as fast as a mapped one.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +11,13 @@ use arrow_array::ArrayRef;
 use super::kernel;
 use super::picks::Picks;
 use crate::table::PIECE_CELLS;
-use crate::{Blocks, Result, Table, cache, threads};
+use crate::{Blocks, Packed, Result, Table, cache, threads, types};
+
+/// Decoding a block costs about as much as picking cells from this many.
+const DECODE_COST: usize = 2;
+
+/// With more rows than this in each block, picking them is no faster than decoding it.
+const MOST_PICKS: usize = 32;
 
 pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
     let slot = table.slot();
@@ -22,7 +29,15 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
     // A sample of a large request shows well enough whether it touches most blocks.
     let sample = picks.offsets().iter().step_by(picks.len().div_ceil(4 * blocks.count()));
     let visits = touched(&blocks, sample).len();
-    if 2 * (slot.visits.fetch_add(visits, Relaxed) + visits) > blocks.count() && bytes <= cache::size() {
+    // Cells are picked, or blocks decoded, until that has cost half as much as the whole table.
+    let patient = |cost| 2 * (slot.visits.fetch_add(cost, Relaxed) + cost) <= DECODE_COST * blocks.count();
+    if patient(visits)
+        && picks.len() <= MOST_PICKS * visits
+        && let Some(values) = by_cell(table, picks)?
+    {
+        return Ok(values);
+    }
+    if !patient((DECODE_COST - 1) * visits) && bytes <= cache::size() {
         // Damage in a block that no row wants must not fail this gather.
         match table.values() {
             Ok(values) => return kernel::gather(&slot.keep_whole(values), picks),
@@ -30,6 +45,24 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
         }
     }
     by_block(table, &blocks, picks)
+}
+
+/// Asks the source for just these cells, in file order. Nothing is cached.
+fn by_cell(table: &Table, picks: &Picks) -> Result<Option<ArrayRef>> {
+    /// Fewer cells are not worth another thread.
+    const LEAST_RUN: usize = 16;
+
+    let mut sorted: Vec<(u64, usize)> = picks.offsets().iter().copied().zip(0..).collect();
+    sorted.sort_unstable();
+    let runs: Vec<_> = sorted.chunks(sorted.len().div_ceil(threads::count()).max(LEAST_RUN)).collect();
+    let values = threads::map(runs.len(), |run| {
+        table.source().pick(&runs[run].iter().map(|&(cell, _)| cell as usize).collect::<Vec<_>>())
+    })?;
+    let Some(values) = values.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let mut back = vec![0; sorted.len()];
+    sorted.iter().zip(0..).for_each(|(&(_, row), place)| back[row] = place);
+    let values = Packed::plain(types::concat(table.data_type(), &values)?);
+    kernel::gather(&values, &Picks::new(back.into(), values.len())).map(Some)
 }
 
 /// The blocks that hold these offsets, in file order.

@@ -66,7 +66,7 @@ impl Column<'_> {
         progress: &Progress,
     ) -> Result<Vec<Finished>> {
         let pieces = self.table.blocks()?.pieces(cells.clone(), PIECE_CELLS);
-        if !numbers::handles(self.field.data_type()) {
+        if numbers::physical_type(self.field.data_type()).is_none() {
             return self.encode_with_library(pieces, properties, progress);
         }
         let lengths: Vec<usize> = pieces.iter().map(Range::len).collect();

@@ -20,11 +20,11 @@ impl<W: Word> Dictionary<W> {
     /// Gives up, early, if 16-bit keys do not suffice.
     pub fn build(words: &[W]) -> Option<Self> {
         let mut keys = vec![0; words.len()];
-        let all = Mutex::new(Distinct::default());
+        let all = Mutex::new(Distinct::among(words.len()));
         // Each piece numbers its own values, and notes their numbers among all values.
         let mut numbers = vec![Vec::new(); words.len().div_ceil(PIECE_CELLS)];
         let number = |words: &[W], keys: &mut [u16]| {
-            let mut own = Distinct::default();
+            let mut own = Distinct::among(words.len());
             own.number(words, keys)?;
             let mut numbers = vec![0; own.values().len()];
             lock(&all).number(own.values(), &mut numbers).map(|()| numbers)

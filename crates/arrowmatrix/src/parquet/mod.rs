@@ -4,6 +4,7 @@
 //! type but numbers. Pages of numbers are encoded here, where the dictionary's order and the keys'
 //! width can be chosen, and single cells are picked from them without decoding the rest.
 
+mod body;
 mod codec;
 mod column;
 mod decode;
@@ -12,6 +13,7 @@ mod encoding;
 mod footer;
 mod numbers;
 mod pages;
+mod pick;
 mod read;
 mod thrift;
 mod write;

@@ -46,10 +46,14 @@ impl Encoded {
     }
 }
 
-/// Whether Parquet stores this type as a 32- or 64-bit number with the same bits.
-pub(super) fn handles(data_type: &DataType) -> bool {
-    data_type.is_integer()
-        || matches!(data_type, DataType::Float32 | DataType::Float64 | DataType::Decimal32(..=9, _))
+/// The type of the same 32 or 64 bits as Parquet stores, if `data_type` is one of these numbers.
+pub(super) fn physical_type(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    match data_type {
+        Int8 | Int16 | UInt8 | UInt16 => Some(Int32),
+        Int32 | Int64 | UInt32 | UInt64 | Float32 | Float64 | Decimal32(..) => Some(data_type.clone()),
+        _ => None,
+    }
 }
 
 pub(super) fn encode(values: &ArrayRef, settings: &Settings, progress: &Progress) -> Result<Encoded> {
@@ -58,8 +62,8 @@ pub(super) fn encode(values: &ArrayRef, settings: &Settings, progress: &Progress
         Some(nulls) => arrow_select::filter::filter(values, &BooleanArray::new(nulls.inner().clone(), None))?,
         None => values.clone(),
     };
-    if present.data_type().primitive_width() < Some(4) {
-        present = arrow_cast::cast(&present, &DataType::Int32)?;
+    if let Some(wide) = physical_type(values.data_type()).filter(|wide| wide != values.data_type()) {
+        present = arrow_cast::cast(&present, &wide)?;
     }
     let (bytes, integers) =
         (types::value_bytes(&present).unwrap_or_default(), !values.data_type().is_floating());

@@ -15,7 +15,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::ColumnDescPtr;
 
+use super::body;
 use super::footer::Footer;
 use super::thrift::Cursor;
 use crate::cache::{self, CacheSlot};
@@ -171,6 +173,13 @@ impl Chunk {
         self.pages[page].first_cell..self.pages.get(page + 1).map_or(self.cells.end, |next| next.first_cell)
     }
 
+    /// Starts reading these pages and the dictionary from the disk.
+    pub fn read_ahead(&self, file: &FileBytes, pages: &[usize]) {
+        let runs = pages.chunk_by(|a, b| a + 1 == *b);
+        let runs = runs.map(|run| self.pages[run[0]].bytes.start..self.pages[run[run.len() - 1]].bytes.end);
+        self.dictionary.clone().into_iter().chain(runs).for_each(|bytes| file.read_ahead(bytes));
+    }
+
     /// Checks these pages, which ascend, and returns them behind the dictionary's page.
     pub fn open(&self, file: &FileBytes, pages: &[usize]) -> Result<Pages> {
         let spot = |page: usize| &self.pages[page].bytes;
@@ -188,6 +197,7 @@ impl Chunk {
         Ok(Pages {
             dictionary: self.dictionary.clone().map(|bytes| self.dictionary_page(file, bytes)).transpose()?,
             data: self.decompressor(file, pages.iter().map(|&page| spot(page).clone()).collect())?,
+            column: self.about.column_descr_ptr(),
             left: pages.len(),
         })
     }
@@ -241,6 +251,7 @@ impl Chunk {
 pub(super) struct Pages {
     pub dictionary: Option<Page>,
     data: SerializedPageReader<Bytes>,
+    column: ColumnDescPtr,
     left: usize,
 }
 
@@ -250,7 +261,12 @@ impl PageReader for Pages {
             return Ok(self.dictionary.take());
         }
         self.left = self.left.saturating_sub(1);
-        self.data.get_next_page()
+        match self.data.get_next_page()? {
+            Some(page) if !body::has_sound_counts(&page, &self.column) => {
+                Err(ParquetError::General("a page of text is malformed".into()))
+            }
+            page => Ok(page),
+        }
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>, ParquetError> {

@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::{Compression, Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::decode::Decoder;
 use super::footer::Footer;
 use super::pages::{Chunk, Pages};
+use super::{numbers, pick};
 use crate::file::FileBytes;
 use crate::{Blocks, Matrix, Result, Source, Storage, compact, guard, memory, metadata, types};
 
@@ -110,18 +111,30 @@ impl Source for ParquetTable {
         })
     }
 
+    fn pick(&self, cells: &[usize]) -> Result<Option<ArrayRef>> {
+        self.attempt(|layout| {
+            let (chunks, stored) = (&layout.leaves[0], self.stored_type());
+            let wide = numbers::physical_type(stored);
+            let picked =
+                match (chunks[0].about.column_type(), wide.as_ref().and_then(DataType::primitive_width)) {
+                    (Type::INT32 | Type::FLOAT, Some(4)) => {
+                        pick::from_chunks::<u32>(&self.footer.file, chunks, cells)?
+                    }
+                    (Type::INT64 | Type::DOUBLE, Some(8)) => {
+                        pick::from_chunks::<u64>(&self.footer.file, chunks, cells)?
+                    }
+                    _ => None,
+                };
+            let Some((bytes, wide)) = picked.zip(wide) else { return Ok(None) };
+            let values = arrow_cast::cast(&types::from_bytes(&wide, bytes, None)?, stored)?;
+            (values.null_count() == 0).then(|| compact::expand(values, &self.data_type)).transpose()
+        })
+    }
+
     fn read_ahead(&self, blocks: &[Range<usize>]) {
         let _the_read_reports_errors = self.attempt(|layout| {
             for (chunk, pages) in layout.leaves.iter().flat_map(|chunks| pages_of(chunks, blocks)) {
-                let runs = pages.chunk_by(|a, b| a + 1 == *b);
-                let runs = runs
-                    .map(|run| chunk.pages[run[0]].bytes.start..chunk.pages[run[run.len() - 1]].bytes.end);
-                chunk
-                    .dictionary
-                    .clone()
-                    .into_iter()
-                    .chain(runs)
-                    .for_each(|bytes| self.footer.file.read_ahead(bytes));
+                chunk.read_ahead(&self.footer.file, &pages);
             }
             Ok(())
         });

@@ -166,6 +166,8 @@ fn smallest_form(table: &Table, settings: &Settings, progress: &Progress) -> Res
     const WINDOW_CELLS: usize = 1 << 15;
     /// What it takes to record the original type.
     const NOTE_BYTES: usize = 128;
+    /// Other readers see the changed type, so it must save more than one part in this many.
+    const WORTHWHILE: usize = 50;
 
     let form = Form::most_compressible(table, progress)?;
     if form.stored_type() == table.data_type() {
@@ -180,12 +182,10 @@ fn smallest_form(table: &Table, settings: &Settings, progress: &Progress) -> Res
         &windows.map(|cells| table.read(cells)).collect::<Result<Vec<_>>>()?,
     )?;
     let bytes = |values| numbers::encode(&values, settings, &Progress::default()).map(|chunk| chunk.bytes());
-    let saved = bytes(sample.clone())?.saturating_sub(bytes(form.pack(sample.clone())?)?);
-    Ok(if saved.saturating_mul(table.cells() / sample.len()) > NOTE_BYTES {
-        form
-    } else {
-        Form::plain(table)
-    })
+    let (wide, narrow) = (bytes(sample.clone())?, bytes(form.pack(sample.clone())?)?);
+    let saved = wide.saturating_sub(narrow);
+    let pays = saved > wide / WORTHWHILE && saved.saturating_mul(table.cells() / sample.len()) > NOTE_BYTES;
+    Ok(if pays { form } else { Form::plain(table) })
 }
 
 fn parquet_schema(schema: &Schema) -> Result<SchemaDescriptor> {
