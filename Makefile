@@ -1,0 +1,72 @@
+# Every target does its own set-up. They need Rust, a C compiler and Python 3.11 or later.
+
+PYTHON ?= python3
+BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+DEV := .venv/$(BIN)
+# ActivitySim needs pandas 2 and openmatrix 0.3, so it has an environment of its own.
+OLD := .venv-activitysim/$(BIN)
+INSTALL := $(DEV)/uv pip install --quiet --python
+SOURCES := $(shell find crates python -type f -not -name '*.pyc' -not -path '*/tests/*') \
+	Cargo.toml Cargo.lock pyproject.toml
+
+export PYO3_PYTHON := $(abspath $(DEV)/python)
+# Leaves libpython unlinked when cargo, and not maturin, builds the bindings.
+export PYO3_BUILD_EXTENSION_MODULE := 1
+export OPENMATRIX_03_PYTHON := $(abspath $(OLD)/python)
+
+.PHONY: demo test test-slow lint bench packages
+
+demo: .venv/.package .venv/.demo
+	mkdir -p build/demo
+	$(DEV)/python examples/example_skims.py build/demo/skims.omx
+	$(DEV)/amx convert build/demo/skims.omx build/demo/skims.fmx --overwrite
+	$(DEV)/amx info build/demo/skims.fmx
+	$(DEV)/python examples/demo.py build/demo/skims.fmx
+
+test: .venv/.package .venv/.dev .venv-activitysim/.package
+	cargo test --workspace --locked
+	$(DEV)/python -m pytest -m "not slow"
+	$(OLD)/python -m pytest -m "not slow" $(wildcard tests/test_activitysim*.py) \
+		tests/test_gather.py tests/test_labels.py tests/test_xarray.py
+
+# Whole ActivitySim runs, and Spark, which needs Java. SLOW picks among them, as pytest's -k.
+test-slow: .venv/.package .venv/.dev .venv/.slow .venv-activitysim/.package
+	$(OLD)/python -m pytest -m slow -k "$(SLOW)" $(wildcard tests/test_activitysim*.py)
+	$(DEV)/python -m pytest -m slow --ignore-glob="*activitysim*"
+
+lint: .venv/.package .venv/.dev
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(DEV)/ruff format --check
+	$(DEV)/ruff check
+	$(DEV)/mypy
+
+# ROWS names some rows, as in `make bench ROWS="G1 P2"`.
+bench: .venv/.package .venv/.dev .venv/.bench .venv-activitysim/.package
+	$(DEV)/python benchmarks/race.py $(ROWS)
+
+packages: .venv/.tools
+	$(DEV)/python tests/packages.py
+
+.venv/.tools:
+	$(PYTHON) -m venv .venv
+	$(DEV)/python -m pip install --quiet uv "maturin>=1.9,<2"
+	touch $@
+
+.venv/.%: requirements/%.txt .venv/.tools
+	$(INSTALL) $(DEV)/python -r $<
+	touch $@
+
+build/wheel/.built: $(SOURCES) .venv/.tools
+	rm -rf build/wheel
+	$(DEV)/maturin build --release --locked --out build/wheel
+	touch $@
+
+.venv/.package: build/wheel/.built
+	$(INSTALL) $(DEV)/python --reinstall-package arrowmatrix build/wheel/*.whl
+	touch $@
+
+.venv-activitysim/.package: build/wheel/.built requirements/activitysim.txt
+	$(PYTHON) -m venv --without-pip .venv-activitysim
+	$(INSTALL) $(OLD)/python --reinstall-package arrowmatrix build/wheel/*.whl -r requirements/activitysim.txt
+	touch $@
