@@ -41,7 +41,11 @@ def read_table(field, column):
         return (scaled / 10.0**field.type.scale).astype(original)
     if pa.types.is_dictionary(field.type):
         column = column.cast(field.type.value_type)
-    return column.to_numpy().astype(original) if original else column.to_numpy()
+    return (
+        column.to_numpy().astype(original)
+        if original and not column.null_count
+        else column.to_numpy()
+    )
 
 
 def check_seal(data):

@@ -19,6 +19,7 @@ from ._typing import Array
 _KNOWN_INTERNALS = pd.__version__.split(".")[0] in ("2", "3")
 _LEVEL_NAMES = "ijklmnopqrstuvwx"
 _POSITION = np.dtype(np.int64)
+_BLANK = dict(vars(pd.MultiIndex([[]], [[]])))
 
 
 def indexed(values: Array | dict[str, Array], name: Any, index: Any) -> Any:
@@ -65,42 +66,48 @@ def index_of_values(indexes: tuple[Any, ...], names: list[Hashable]) -> pd.Multi
     return pd.MultiIndex.from_arrays(arrays, names=names)
 
 
-def index_of_codes(
-    matrix: _native.Matrix,
-    known: dict[Any, pd.MultiIndex],
-    levels: list[tuple[Array, str | None]],
-    indexes: tuple[Any, ...],
-    names: list[Hashable],
-) -> pd.MultiIndex:
-    """A MultiIndex whose levels are whole dimensions, so that positions are its codes.
+class Levels:
+    """Builds the MultiIndexes of one matrix, with the positions of a gather as their codes."""
 
-    `known` keeps an empty index for each combination of lookups and integer types.
-    """
-    codes, lookups = zip(*levels, strict=True)
-    key = (lookups, *[getattr(index, "dtype", None) for index in indexes])
-    template = known.get(key)
-    if template is None:
-        template = known[key] = _template(matrix, lookups, indexes)
-    if not _KNOWN_INTERNALS or len(indexes) < len(codes) or codes[0].dtype == _POSITION:
-        return pd.MultiIndex(template.levels, codes, names=names, verify_integrity=False)
-    index = object.__new__(pd.MultiIndex)
-    vars(index).update(
-        vars(template), _codes=FrozenList(codes), _names=names, _cache={}, _id=object()
-    )
-    return index
+    def __init__(self, matrix: _native.Matrix) -> None:
+        self._shape = matrix.shape
+        self._lookups = {name: values for name, values, _, _ in matrix._lookups()}
+        self._known: dict[Any, tuple[Array, Array]] = {}
 
+    def index(
+        self,
+        levels: list[tuple[Array, str | None]],
+        indexes: tuple[Any, ...],
+        names: list[Hashable],
+    ) -> pd.MultiIndex:
+        all_codes, all_labels = [], []
+        for dim, (codes, lookup) in enumerate(levels):
+            key = (
+                dim,
+                lookup,
+                getattr(indexes[dim], "dtype", _POSITION) if dim < len(indexes) else None,
+            )
+            labels, order = self._known.get(key) or self._known.setdefault(key, self._labels(*key))
+            used = labels.take(_native.squeeze_codes(codes, order))
+            quick = _KNOWN_INTERNALS and used.dtype.kind in "iuf"
+            all_labels.append(pd.Index._simple_new(used) if quick else pd.Index(used))  # type: ignore[attr-defined]
+            all_codes.append(codes)
+        if not _KNOWN_INTERNALS:
+            return pd.MultiIndex(all_labels, all_codes, names=names, verify_integrity=False)
+        index = object.__new__(pd.MultiIndex)
+        parts = {
+            "_levels": FrozenList(all_labels),
+            "_codes": FrozenList(all_codes),
+            "_names": names,
+        }
+        vars(index).update(_BLANK, _cache={}, _id=object(), **parts)
+        return index
 
-def _template(
-    matrix: _native.Matrix, lookups: tuple[str | None, ...], indexes: tuple[Any, ...]
-) -> pd.MultiIndex:
-    labels = {name: values for name, values, _, _ in matrix._lookups()} if any(lookups) else {}
-    levels = []
-    for dim, (length, lookup) in enumerate(zip(matrix.shape, lookups, strict=True)):
-        values = np.arange(length) if lookup is None else labels[lookup]
-        given = getattr(indexes[dim], "dtype", _POSITION) if dim < len(indexes) else None
-        # Levels take the type of the index that was passed, where that holds them all.
-        if isinstance(given, np.dtype) and given.kind in "iu" and values.dtype.kind in "iu":
-            narrow = values.astype(given.newbyteorder("="))
-            values = narrow if np.array_equal(narrow, values) else values
-        levels.append(pd.Index(values))
-    return pd.MultiIndex(levels, [[]] * len(levels), verify_integrity=False)
+    def _labels(self, dim: int, lookup: str | None, given: Any) -> tuple[Array, Array]:
+        """A dimension's labels, in the integer type that was passed if that holds them all, and
+        their order."""
+        labels = np.arange(self._shape[dim]) if lookup is None else self._lookups[lookup]
+        if isinstance(given, np.dtype) and given.kind in "iu" and labels.dtype.kind in "iu":
+            narrow = labels.astype(given.newbyteorder("="))
+            labels = narrow if np.array_equal(narrow, labels) else labels
+        return labels, np.argsort(labels).astype(np.int64)

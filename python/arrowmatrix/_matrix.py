@@ -96,8 +96,8 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         return {name: tuple(self.dims[d] for d in dims) for name, _, dims, _ in self._lookups()}
 
     @cached_property
-    def _index_templates(self) -> dict[Any, pd.MultiIndex]:
-        return {}
+    def _levels(self) -> Any:
+        return _pandas().Levels(self)
 
     @overload
     def get_rc(  # type: ignore[overload-overlap]
@@ -146,7 +146,7 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         values, levels = self._gather(False, names, indexes, by, missing, fill, dtype)
         level_names = frames.level_names(attach_index, indexes, len(levels))
         if missing is None:
-            index = frames.index_of_codes(self, self._index_templates, levels, indexes, level_names)
+            index = self._levels.index(levels, indexes, level_names)
         else:
             index = frames.index_of_values(indexes, level_names)
         return frames.indexed(values, names, index)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ def select(matrix: _native.Matrix, name: str, key: tuple[Any, ...]) -> Any:
     band = _band(key[0], shape[0])
     if band is not None and 2 * wanted > len(band) * math.prod(shape[1:]):
         first = slice(None) if isinstance(key[0], slice) else 0
-        return rows(matrix, name, band.start, band.stop)[(first, *key[1:])]
+        # The band may hold a period that the table lacks, and that the key leaves out.
+        with suppress(KeyError):
+            return rows(matrix, name, band.start, band.stop)[(first, *key[1:])]
     positions = (np.broadcast_to(axis, shape)[key] for axis in np.indices(shape, sparse=True))
     return matrix.take(name, *positions)
 

@@ -7,6 +7,7 @@ mod describe;
 mod errors;
 mod indexes;
 mod jobs;
+mod levels;
 mod long;
 mod matrix;
 mod ndarray;
@@ -61,6 +62,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(get_cache_usage, module)?)?;
     module.add_function(wrap_pyfunction!(set_cache_size, module)?)?;
     module.add_function(wrap_pyfunction!(indexes::factorize, module)?)?;
+    module.add_function(wrap_pyfunction!(matrix::combine, module)?)?;
+    module.add_function(wrap_pyfunction!(levels::squeeze_codes, module)?)?;
     module.add_function(wrap_pyfunction!(matrix::open, module)?)?;
     module.add_function(wrap_pyfunction!(matrix::open_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(matrix::open_any, module)?)?;

@@ -68,6 +68,13 @@ pub fn open_any(py: Python<'_>, patterns: Vec<PathBuf>) -> PyResult<(Matrix, Vec
     opened.or_raise()
 }
 
+/// Open matrices as one, each with its name for messages.
+#[pyfunction]
+pub fn combine(parts: Vec<(String, Bound<'_, Matrix>)>) -> PyResult<Matrix> {
+    let parts = parts.into_iter().map(|(name, part)| Ok((name, Arc::unwrap_or_clone(part.get().core()?))));
+    arrowmatrix::Matrix::combine(parts.collect::<PyResult<_>>()?).map(Matrix::from).or_raise()
+}
+
 #[pymethods]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 impl Matrix {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
 use arrow_schema::DataType;
 use arrowmatrix::{Matrix, Request, Table, cast_exactly, fill_nulls, types};
-use numpy::{PyArray1, PyArrayDescr};
+use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString, PyTuple};
@@ -13,6 +13,7 @@ use pyo3::types::{PyBool, PyDict, PyString, PyTuple};
 use crate::arrow::Column;
 use crate::errors::OrRaise;
 use crate::indexes::{Broadcast, with_indexes, with_locate};
+use crate::levels;
 use crate::ndarray::{self, Memory, number_type};
 
 /// Up to this many rows take less time than handing the GIL over and waiting to get it back.
@@ -58,7 +59,7 @@ impl Cells {
 }
 
 #[inline]
-fn released<T: Send>(py: Python<'_>, rows: usize, work: impl FnOnce() -> T + Send) -> T {
+pub fn released<T: Send>(py: Python<'_>, rows: usize, work: impl FnOnce() -> T + Send) -> T {
     if rows <= QUICK_ROWS { work() } else { py.detach(work) }
 }
 
@@ -125,7 +126,7 @@ pub enum Give {
 }
 
 #[derive(Clone, Copy)]
-enum Where<'a> {
+pub enum Where<'a> {
     Request(&'a Request<'a>),
     Cells(&'a arrowmatrix::Cells),
 }
@@ -185,8 +186,9 @@ impl<'py> Gather<'_, 'py> {
         if give != Give::Indexed {
             return Ok(values);
         }
-        let levels =
-            (0..self.matrix.shape().len()).map(|dim| self.level(at, dim)).collect::<PyResult<Vec<_>>>()?;
+        let levels = (0..self.matrix.shape().len())
+            .map(|dim| levels::codes(py, at, dim, self.matrix.shape()[dim]))
+            .collect::<PyResult<Vec<_>>>()?;
         Ok((values, levels).into_pyobject(py)?.into_any())
     }
 
@@ -238,41 +240,5 @@ impl<'py> Gather<'_, 'py> {
         };
         // Even a few rows may have to wait for the disk or a decoder.
         self.names.py().detach(work).or_raise()
-    }
-
-    /// Each row's position along a dimension, in the type that pandas wants for codes, and the
-    /// lookup that the dimension was indexed by.
-    fn level<'w>(&self, at: Where<'w>, dim: usize) -> PyResult<(Option<Any<'py>>, Option<&'w str>)> {
-        let py = self.names.py();
-        let request = match at {
-            Where::Cells(cells) => {
-                return Ok((
-                    Some(PyArray1::from_vec(py, cells.positions(dim)).into_any()),
-                    cells.lookup(dim),
-                ));
-            }
-            Where::Request(request) => request,
-        };
-        macro_rules! codes {
-            ($type:ty, $arrow:ident) => {
-                ndarray::filled(
-                    py,
-                    number_type(&DataType::$arrow).expect("a number"),
-                    request.rows(),
-                    |out| {
-                        released(py, request.rows(), || request.write_positions(dim, out, |at| at as $type))
-                            .map(|()| true)
-                            .or_raise()
-                    },
-                )?
-            };
-        }
-        let codes = match self.matrix.shape()[dim] {
-            ..0x7f => codes!(i8, Int8),
-            0x7f..0x7fff => codes!(i16, Int16),
-            0x7fff..0x7fff_ffff => codes!(i32, Int32),
-            _ => codes!(i64, Int64),
-        };
-        Ok((codes, request.lookup(dim)))
     }
 }

@@ -10,10 +10,9 @@ use arrow_buffer::{Buffer, NullBuffer, NullBufferBuilder};
 use arrow_schema::DataType;
 use memmap2::MmapMut;
 
+use crate::paging::HUGE_PAGE;
 use crate::process::{PerProcess, lock};
 use crate::{Error, ErrorKind, Result, threads, types};
-
-const HUGE_PAGE: usize = 2 << 20;
 
 /// From this size on, fresh pages cost more than a gather into them, so results are recycled.
 pub(crate) const LARGE_BYTES: usize = 1 << 20;

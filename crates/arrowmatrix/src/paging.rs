@@ -6,15 +6,21 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use arrow_buffer::Buffer;
 
-use crate::Result;
+use crate::{Result, threads};
 
 /// The unit of read-ahead. A system with larger pages rounds it up.
 const PAGE: usize = 4096;
+
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
+/// Reading this many scattered pages takes about as long as reading their whole huge page.
+const DENSE_PAGES: usize = 32;
 
 /// Pages this close together are read as one run: a request costs more than the bytes between.
 const GAP_PAGES: usize = 4;
@@ -130,13 +136,33 @@ impl Warmth {
                 wanted.push(page);
             }
         }
+        drop(known);
         wanted.sort_unstable();
-        let announce = |run: &[usize]| {
-            let run = &bytes[(run[0] * PAGE).saturating_sub(skew)
-                ..bytes.len().min((run[run.len() - 1] + 1) * PAGE - skew)];
-            will_need(run);
-            run.len()
+        let span = |pages: Range<usize>| {
+            &bytes[(pages.start * PAGE).saturating_sub(skew)..bytes.len().min(pages.end * PAGE - skew)]
         };
-        wanted.chunk_by(|page, next| next - page <= GAP_PAGES).map(announce).sum()
+        let huge_page = |page: &usize| (bytes.as_ptr().addr() / PAGE + page) / (HUGE_PAGE / PAGE);
+        let (mut dense, mut announced) = (Vec::new(), 0);
+        for pages in wanted.chunk_by(|a, b| huge_page(a) == huge_page(b)) {
+            if pages.len() >= DENSE_PAGES {
+                dense.push(span(pages[0]..pages[pages.len() - 1] + 1));
+                continue;
+            }
+            for run in pages.chunk_by(|page, next| next - page <= GAP_PAGES) {
+                let run = span(run[0]..run[run.len() - 1] + 1);
+                will_need(run);
+                announced += run.len();
+            }
+        }
+        announced += dense.iter().map(|run| run.len()).sum::<usize>();
+        let _cannot_fail = threads::for_each(dense.into_iter(), |run| {
+            // Where files get huge pages, one fault reads it all, and later gathers are faster.
+            std::hint::black_box(run[0]);
+            if !is_in_memory(&run[run.len() - 1]) {
+                will_need(run);
+            }
+            Ok(())
+        });
+        announced
     }
 }

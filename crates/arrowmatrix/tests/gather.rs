@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrowmatrix::arrow_array::Float64Array;
-use arrowmatrix::{Axes, Cells, Codec, ErrorKind, Format, Index, Locate, Lookup, Matrix, Table, WriteOptions};
+use arrowmatrix::{
+    Axes, Cells, Codec, ErrorKind, Format, Index, Locate, Lookup, Matrix, Table, WriteOptions,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -12,10 +14,17 @@ fn stored(matrix: &Matrix, format: Format, options: &WriteOptions) -> Matrix {
 }
 
 fn layouts() -> impl Strategy<Value = (Format, WriteOptions)> {
-    (any::<bool>(), any::<bool>(), any::<bool>(), prop::option::of(1..60usize)).prop_map(|(feather, compact, zstd, batch_cells)| {
-        let options = WriteOptions { compact, codec: zstd.then_some(Codec::Zstd), batch_cells, ..Default::default() };
-        (if feather { Format::Feather } else { Format::Parquet }, options)
-    })
+    (any::<bool>(), any::<bool>(), any::<bool>(), prop::option::of(1..60usize)).prop_map(
+        |(feather, compact, zstd, batch_cells)| {
+            let options = WriteOptions {
+                compact,
+                codec: zstd.then_some(Codec::Zstd),
+                batch_cells,
+                ..Default::default()
+            };
+            (if feather { Format::Feather } else { Format::Parquet }, options)
+        },
+    )
 }
 
 proptest! {
@@ -47,7 +56,8 @@ proptest! {
 #[test]
 fn errors_have_kinds_to_match_on() {
     let axes = Axes::new([2, 2]).unwrap().with_lookup(Lookup::integers("zone", [7, 3], [0, 1])).unwrap();
-    let gaps = Table::from_array("GAPS", Arc::new(Float64Array::from(vec![Some(0.5), None, Some(2.0), Some(3.0)])));
+    let gaps =
+        Table::from_array("GAPS", Arc::new(Float64Array::from(vec![Some(0.5), None, Some(2.0), Some(3.0)])));
     let matrix = Matrix::new(axes, [gaps]).unwrap();
     let kind = |result: arrowmatrix::Result<Vec<f64>>| result.unwrap_err().kind();
 

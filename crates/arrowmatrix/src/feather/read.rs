@@ -12,7 +12,7 @@ use arrow_schema::{DataType, Field, Schema};
 use super::message::{CONTINUATION, Counts, Header, children, verifier};
 use crate::compact::{self, Packed};
 use crate::file::FileBytes;
-use crate::paging::Warmth;
+use crate::paging::{self, Warmth};
 use crate::{Blocks, Error, Format, Matrix, Result, Source, Storage, guard, memory, metadata, types};
 
 /// No codec of Arrow's expands its input further, so a larger claim is damage.
@@ -20,6 +20,9 @@ const MAX_EXPANSION: usize = 1 << 16;
 
 pub(crate) fn open(file: &Arc<FileBytes>) -> Result<Matrix> {
     let feather = Arc::new(Feather::parse(Arc::clone(file))?);
+    if file.is_mapped() && feather.batches.iter().all(|batch| batch.header.codec.is_none()) {
+        paging::use_huge_pages(file.bytes());
+    }
     let table = |field, data_type: &DataType| FeatherTable {
         feather: Arc::clone(&feather),
         field,

@@ -1,5 +1,6 @@
 //! Writing any matrix as Feather or Parquet.
 
+mod disk;
 mod options;
 mod output;
 mod spool;

@@ -1,11 +1,12 @@
 //! An output file that takes its name only once it is whole.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::disk::Disk;
 use crate::{Error, ErrorKind, Progress, Result};
 
 /// A sibling file, `NAME.xxxxxx.partial`, that [`commit`](Self::commit) flushes and renames.
@@ -13,7 +14,7 @@ use crate::{Error, ErrorKind, Progress, Result};
 /// Dropping it removes the sibling. Readers of an old file of that name keep their values,
 /// because its bytes never change.
 pub struct Output {
-    file: BufWriter<File>,
+    file: Disk,
     partial: TempPath,
     destination: PathBuf,
     overwrite: bool,
@@ -59,7 +60,7 @@ impl Output {
         if let Ok(old) = destination.metadata() {
             file.set_permissions(old.permissions())?;
         }
-        Ok(Self { file: BufWriter::with_capacity(1 << 20, file), partial, destination, overwrite })
+        Ok(Self { file: Disk::new(file), partial, destination, overwrite })
     }
 
     /// The sibling's path, for a library that has to open the file itself.
@@ -77,7 +78,7 @@ impl Output {
 
     /// Flushes the file to the disk and, unless the work was cancelled, gives it its name.
     pub fn commit(mut self, progress: &Progress) -> Result<()> {
-        self.flush().and_then(|()| self.file.get_ref().sync_all()).map_err(|e| self.blame(e.into()))?;
+        self.file.sync().map_err(|e| self.blame(e.into()))?;
         progress.advance(0)?;
         let Self { file, mut partial, destination, overwrite } = self;
         drop(file);
