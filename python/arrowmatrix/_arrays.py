@@ -65,3 +65,14 @@ def unpack_attrs(packed: Mapping[str, tuple[Array, list[int]]]) -> dict[str, Any
         name: values.reshape(shape) if shape else values.item() if values.size else None
         for name, (values, shape) in packed.items()
     }
+
+
+def series_values(values: Any) -> Any:
+    """A pandas Series or Index as values that the core can take. `pd.NA` becomes null."""
+    if isinstance(values.dtype, np.dtype):
+        return flatten(values.to_numpy())[0]
+
+    import pyarrow as pa
+
+    array = flatten(pa.array(values))[0]
+    return array.cast(pa.string()) if pa.types.is_large_string(array.type) else array

@@ -128,7 +128,7 @@ fn section<const N: usize>(
     Ok(())
 }
 
-fn columns<const N: usize>(out: &mut Vec<u8>, rows: &[[String; N]]) -> Result<()> {
+pub fn columns<const N: usize>(out: &mut Vec<u8>, rows: &[[String; N]]) -> Result<()> {
     /// One very long name must not widen every row.
     const WIDEST: usize = 60;
     let rows: Vec<[String; N]> = rows.iter().map(|row| row.each_ref().map(|text| printable(text))).collect();

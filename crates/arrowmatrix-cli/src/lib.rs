@@ -67,7 +67,7 @@ impl Command {
             Self::Get(args) => args.run(out),
             Self::Verify(args) => args.run(out, progress),
             Self::Diff(args) => args.run(out, progress),
-            Self::Summary(command) => command.run(&mut out.text, progress),
+            Self::Summary(command) => command.run(out, progress),
             Self::Completions { shell } => {
                 clap_complete::generate(shell, &mut Amx::command(), "amx", &mut out.text);
                 Ok(())

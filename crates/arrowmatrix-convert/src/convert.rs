@@ -53,11 +53,12 @@ pub fn convert(
 ) -> Result<Vec<String>> {
     let destination = destination.as_ref();
     check_destination(destination, options)?;
+    let writes_long = matches!(Destination::of(destination, options)?, Destination::Long(_));
 
     let seen = RefCell::new(Vec::new());
     let keep = |name: &str| {
         seen.borrow_mut().push(name.to_owned());
-        options.keeps(name)
+        options.keeps(name) || (writes_long && options.long.filter.tests(name))
     };
     let (mut parts, mut long_paths) = (Vec::new(), Vec::new());
     for path in expand_patterns(sources)? {
@@ -66,13 +67,38 @@ pub fn convert(
             None => long_paths.push(path),
         }
     }
+    options.long.check_used(!long_paths.is_empty(), writes_long)?;
     if let Some(first) = long_paths.first() {
         let scratch = std::path::absolute(destination)?.with_file_name("");
         let matrix = long::read(&long_paths, &keep, &options.long, &scratch, &options.write.progress)?;
         parts.push((first.display().to_string(), matrix));
     }
     options.check_choice(&seen.borrow())?;
-    save(&reshape_chosen(&Matrix::combine(parts)?, options)?, destination, options)
+    save_chosen(&Matrix::combine(parts)?, destination, options)
+}
+
+/// Does to a matrix that is open what [`convert`] does to files.
+pub fn convert_matrix(
+    matrix: &Matrix,
+    destination: impl AsRef<Path>,
+    options: &ConvertOptions,
+) -> Result<Vec<String>> {
+    let destination = destination.as_ref();
+    options.long.check_used(false, matches!(Destination::of(destination, options)?, Destination::Long(_)))?;
+    options.check_choice(&matrix.names().map(str::to_owned).collect::<Vec<_>>())?;
+    let needed = matrix.names().filter(|name| options.keeps(name) || options.long.filter.tests(name));
+    save_chosen(&matrix.select(&needed.collect::<Vec<_>>())?, destination, options)
+}
+
+/// Tables that are there only for a filter's sake are reshaped with the others, and not written.
+fn save_chosen(matrix: &Matrix, destination: &Path, options: &ConvertOptions) -> Result<Vec<String>> {
+    let unwritten: Vec<String> =
+        matrix.names().filter(|name| !options.keeps(name)).map(str::to_owned).collect();
+    let mut options = options.clone();
+    options.names.iter_mut().for_each(|names| names.extend_from_slice(&unwritten));
+    options.long.unwritten = unwritten;
+    options.long.rename(&options.rename);
+    save(&reshape_chosen(matrix, &options)?, destination, &options)
 }
 
 /// The view of `matrix` that a conversion with these options writes.

@@ -15,6 +15,6 @@ pub mod omx;
 mod open;
 mod options;
 
-pub use convert::{check_destination, convert, reshape, save};
+pub use convert::{check_destination, convert, convert_matrix, reshape, save};
 pub use open::{expand_patterns, open, open_all};
 pub use options::{ConvertOptions, Periods};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use arrowmatrix::Format;
-use arrowmatrix_convert::{ConvertOptions, Periods, reshape, save};
+use arrowmatrix_convert::{ConvertOptions, Periods, convert_matrix, reshape};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -23,7 +23,7 @@ pub fn pop<'py, T: FromPyObjectOwned<'py>>(given: &Bound<'py, PyDict>, key: &str
 }
 
 /// A keyword that takes one name or several.
-fn pop_names(given: &Bound<'_, PyDict>, key: &str) -> PyResult<Option<Vec<String>>> {
+pub fn pop_names(given: &Bound<'_, PyDict>, key: &str) -> PyResult<Option<Vec<String>>> {
     match given.get_item(key)?.map(|value| value.extract::<String>()) {
         Some(Ok(one)) => given.del_item(key).map(|()| Some(vec![one])),
         _ => pop(given, key),
@@ -89,7 +89,7 @@ pub fn convert(
     jobs::run(source.py(), report.as_ref(), |progress| {
         options.write.progress = progress.clone();
         match matrix {
-            Some(matrix) => save(&reshape(&matrix, &options)?, path, &options),
+            Some(matrix) => convert_matrix(&matrix, path, &options),
             None => arrowmatrix_convert::convert(&paths, path, &options),
         }
     })

@@ -1,0 +1,185 @@
+//! What the text of a field means: a number, a missing value, a label.
+
+use super::FORMULA_STARTS;
+use crate::long::labels::plain_integer;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Number {
+    Whole(i64),
+    Float(f64),
+    Missing,
+}
+
+/// What a number shows of its file's decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Clue {
+    None,
+    Decimal(char),
+    /// As in `1.234`, this mark may as well separate thousands. It was read as the decimal mark.
+    Doubt(char),
+}
+
+const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"];
+const GROUPING: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
+const POWERS: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// The bare number that `bytes` starts with, and its length. Nearly all fields are of this kind.
+#[inline(always)]
+pub(super) fn bare(bytes: &[u8], decimal: Option<u8>) -> Option<(Number, usize)> {
+    let negative = *bytes.first()? == b'-';
+    let (start, mut digits) = (usize::from(negative), 0u64);
+    let mut run = |mut at: usize| {
+        while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)
+        {
+            digits = digits.wrapping_mul(10).wrapping_add(digit.into());
+            at += 1;
+        }
+        at
+    };
+    let point = run(start);
+    if !(1..=15).contains(&(point - start)) {
+        return None;
+    }
+    if decimal.is_none_or(|mark| bytes.get(point) != Some(&mark)) {
+        return Some((Number::Whole(if negative { -(digits as i64) } else { digits as i64 }), point));
+    }
+    let end = run(point + 1);
+    if end - start <= 16 && !matches!(bytes.get(end), Some(b'e' | b'E')) {
+        // Both are exact floats, so their quotient is correctly rounded.
+        let size = digits as i64 as f64 / POWERS[end - point - 1];
+        return Some((Number::Float(if negative { -size } else { size }), end));
+    }
+    let (number, len) = fast_float2::parse_partial::<f64, _>(bytes).ok().filter(|_| decimal == Some(b'.'))?;
+    number.is_finite().then_some((Number::Float(number), len))
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether `text` is digits in threes, as in `12,345,678`.
+fn is_grouped(text: &str) -> bool {
+    let Some(separator) = text.chars().find(|c| GROUPING.contains(c)) else { return false };
+    let fits = |(at, group): (usize, &str)| match at {
+        0 => (1..=3).contains(&group.len()) && !group.starts_with('0'),
+        _ => group.len() == 3,
+    };
+    text.split(separator).all(is_digits) && text.split(separator).enumerate().all(fits)
+}
+
+pub(super) fn other_mark(mark: char) -> char {
+    if mark == '.' { ',' } else { '.' }
+}
+
+/// A number however it is spelled, given the decimal mark if that is known. The error completes
+/// a sentence about the text.
+pub(super) fn number(text: &str, decimal: Option<char>) -> Result<(Number, Clue), &'static str> {
+    const NO_NUMBER: &str = "is not a number";
+    let is = |word: &str| word.eq_ignore_ascii_case(text);
+    if MISSING.into_iter().any(is) {
+        return Ok((Number::Missing, Clue::None));
+    }
+    if is("true") || is("false") {
+        return Ok((Number::Whole(is("true").into()), Clue::None));
+    }
+    let (sign, body) = match text.strip_prefix(['-', '\u{2212}']) {
+        Some(body) => ("-", body),
+        None => ("", text.strip_prefix('+').unwrap_or(text)),
+    };
+    if body.starts_with(char::is_alphabetic) {
+        let special = format!("{sign}{body}").parse().map_err(|_| NO_NUMBER)?;
+        return Ok((Number::Float(special), Clue::None));
+    }
+    let (body, exponent) = body.split_at(body.find(['e', 'E']).unwrap_or(body.len()));
+    let clue = match body.chars().rfind(|c| matches!(c, '.' | ',')) {
+        None => Clue::None,
+        Some(mark) if body.matches(mark).count() > 1 => Clue::Decimal(other_mark(mark)),
+        Some(mark) if is_grouped(body) && exponent.is_empty() => {
+            decimal.map_or(Clue::Doubt(mark), Clue::Decimal)
+        }
+        Some(mark) => Clue::Decimal(mark),
+    };
+    let split = match clue {
+        Clue::Decimal(mark) | Clue::Doubt(mark) => body.split_once(mark),
+        Clue::None => None,
+    };
+    let (whole, fraction) = split.unwrap_or((body, ""));
+    if !(is_digits(whole) || is_grouped(whole)) || !is_digits(fraction) || whole.len() + fraction.len() == 0 {
+        return Err(NO_NUMBER);
+    }
+    if decimal.is_some_and(|mark| clue == Clue::Decimal(other_mark(mark))) {
+        return Err("has another decimal mark than the rest of the file");
+    }
+    let whole = format!("{sign}{}", whole.replace(GROUPING, ""));
+    let is_whole = split.is_none() && exponent.is_empty();
+    if is_whole && let Ok(number) = whole.parse() {
+        return Ok((Number::Whole(number), clue));
+    }
+    let float: f64 = format!("{whole}.{fraction}{exponent}").parse().map_err(|_| NO_NUMBER)?;
+    // A huge float may be written out in full: exactly, or as its shortest digits and zeros.
+    if float.is_infinite() || (is_whole && whole != float.to_string() && whole != format!("{float:.0}")) {
+        return Err("is too large for 64 bits");
+    }
+    Ok((Number::Float(float), clue))
+}
+
+pub(super) fn is_number(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit()) && number(text, None).is_ok()
+}
+
+/// A name or a text label, without the apostrophe that kept it from being a formula.
+pub(super) fn text(text: &str) -> Result<&str, &'static str> {
+    if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+        return Err("is not UTF-8 text; save the file as UTF-8");
+    }
+    Ok(text
+        .strip_prefix('\'')
+        .filter(|rest| rest.trim_start_matches('\'').starts_with(FORMULA_STARTS))
+        .unwrap_or(text))
+}
+
+pub(super) enum Label<'a> {
+    Whole(i64),
+    Text(&'a str),
+}
+
+impl std::fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Whole(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// `7.0` is the zone 7, while codes such as `007` and `12E3` stay text.
+pub(super) fn label(field: &str, decimal: Option<char>) -> Result<Label<'_>, &'static str> {
+    if field.is_empty() {
+        return Err("is no label, and every row needs one");
+    }
+    if let Some(number) = plain_integer(field) {
+        return Ok(Label::Whole(number));
+    }
+    if field.bytes().all(|byte| byte.is_ascii_alphanumeric()) || !is_number(field) {
+        return text(field).map(Label::Text);
+    }
+    match number(field, decimal)? {
+        (_, Clue::Doubt(_)) => {
+            Err("may be a whole number or a decimal; give the decimal mark with --decimal")
+        }
+        (Number::Whole(number), _) => Ok(Label::Whole(number)),
+        // From here on, a spreadsheet saves a rounded number such as 1.23457E+11.
+        (Number::Float(x), _) if x.abs() >= 1e11 && field.contains(['e', 'E']) => {
+            Err("is a label that has lost digits")
+        }
+        (Number::Float(x), _) if x.fract() == 0.0 && x.abs() < 1e15 => Ok(Label::Whole(x as i64)),
+        _ => Err("is not a whole number, so it cannot be a label; name the index columns with --index"),
+    }
+}
+
+/// Whether a label among numbered zones marks a row of totals, or a zone that is not known.
+pub(super) fn is_no_zone(label: &str) -> bool {
+    let words = ["nan", "total", "totals", "grand total", "sum", "all"];
+    MISSING.iter().chain(&words).any(|word| word.eq_ignore_ascii_case(label.trim_end_matches(':')))
+}

@@ -1,0 +1,134 @@
+//! What a long input has to answer, and which of its columns play which part.
+
+use arrow_array::ArrayRef;
+use arrowmatrix::{Error, Progress, Result, Table};
+use foldhash::HashMap;
+
+use super::Filter;
+use super::description::Description;
+
+/// Some rows, as columns of one length: the labels, then the values.
+pub(super) type Chunk = Vec<ArrayRef>;
+
+/// Takes the chunks of a scan, a few at a time and in the input's order.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Vec<Chunk>) -> Result<()>;
+
+/// What a scan reads. Columns are given by position.
+pub(super) struct Scan<'a> {
+    pub index: &'a [usize],
+    pub values: &'a [usize],
+    /// A scan may leave out rows that it knows to fail this filter.
+    pub filter: &'a Filter,
+    pub progress: &'a Progress,
+}
+
+impl Scan<'_> {
+    pub fn columns(&self) -> Vec<usize> {
+        [self.index, self.values].concat()
+    }
+}
+
+pub(super) trait Input: Sync {
+    /// The file, or whatever else a message should call it.
+    fn name(&self) -> String;
+
+    fn format(&self) -> &'static str;
+
+    /// The name of each column. A column that is to be passed over has an empty one.
+    fn columns(&self) -> &[String];
+
+    /// The index columns, if the input itself says which they are.
+    fn stated_index(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn description(&self) -> Option<&Description> {
+        None
+    }
+
+    fn scan(&self, scan: &Scan, sink: Sink) -> Result<()>;
+
+    /// The most value columns to scan at once, where each one costs memory.
+    fn widest_scan(&self) -> usize {
+        usize::MAX
+    }
+
+    /// The number of rows, for an input whose columns can be read [in place](Self::in_place).
+    fn rows_in_place(&self) -> Option<usize> {
+        None
+    }
+
+    /// A column as a table whose cells are the rows, in their order.
+    fn in_place(&self, _column: usize) -> Option<Table> {
+        None
+    }
+}
+
+/// An input whose index columns are known.
+pub(super) struct Indexed<'a> {
+    pub input: &'a dyn Input,
+    pub index: Vec<usize>,
+    by_name: HashMap<&'a str, usize>,
+}
+
+impl<'a> Indexed<'a> {
+    /// `named` are the user's index columns. `usual` are those of an earlier input, which are
+    /// found by name if possible, since this one may have them in another order.
+    pub fn new(input: &'a dyn Input, named: &[String], usual: &[String]) -> Result<Self> {
+        let mut this = Self { input, index: Vec::new(), by_name: HashMap::default() };
+        for (position, name) in this.named_columns() {
+            if this.by_name.insert(name, position).is_some() {
+                return Err(Error::invalid(format_args!("there are two columns named {name:?}")));
+            }
+        }
+        let stated = input.stated_index();
+        let present =
+            |names: &&[String]| !names.is_empty() && names.iter().all(|name| this.position(name).is_ok());
+        let names = if named.is_empty() { [usual, &stated].into_iter().find(present) } else { Some(named) };
+        this.index = match names {
+            Some(names) => this.positions(names)?,
+            None => this.named_columns().map(|(position, _)| position).take(2).collect(),
+        };
+        if let Some(at) = (1..this.index.len()).find(|&at| this.index[..at].contains(&this.index[at])) {
+            let name = &input.columns()[this.index[at]];
+            return Err(Error::invalid(format_args!("the index names the column {name:?} twice")));
+        }
+        if this.value_names().next().is_none() {
+            return Err(Error::invalid(format_args!(
+                "a long table needs columns of values beside its index columns, and this has only {:?}; \
+                 name the index columns with --index (index=)",
+                this.index_names()
+            )));
+        }
+        Ok(this)
+    }
+
+    fn named_columns(&self) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
+        self.input.columns().iter().map(String::as_str).enumerate().filter(|(_, name)| !name.is_empty())
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let unknown = || Error::unknown("column", name, self.named_columns().map(|(_, name)| name));
+        self.by_name.get(name).copied().ok_or_else(unknown)
+    }
+
+    pub fn positions(&self, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+        names.iter().map(|name| self.position(name.as_ref())).collect()
+    }
+
+    pub fn index_names(&self) -> Vec<String> {
+        self.index.iter().map(|&column| self.input.columns()[column].clone()).collect()
+    }
+
+    pub fn value_names(&self) -> impl Iterator<Item = &'a str> {
+        self.named_columns().filter(|(position, _)| !self.index.contains(position)).map(|(_, name)| name)
+    }
+
+    pub fn has_value(&self, name: &str) -> bool {
+        self.by_name.get(name).is_some_and(|position| !self.index.contains(position))
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(self.input.name())
+    }
+}
