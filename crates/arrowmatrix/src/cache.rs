@@ -45,6 +45,10 @@ pub fn used() -> usize {
     lock(GATHERS.get()).bytes
 }
 
+fn memory_of(values: &Packed) -> usize {
+    values.stored().get_array_memory_size() + values.dictionary_bytes().map_or(0, <[u8]>::len)
+}
+
 struct Lru {
     entries: LruCache<(u64, usize), (Arc<Packed>, usize)>,
     bytes: usize,
@@ -62,7 +66,7 @@ impl Lru {
     }
 
     fn insert(&mut self, key: (u64, usize), values: Arc<Packed>, limit: usize) {
-        let bytes = values.stored().get_array_memory_size() + size_of::<Packed>();
+        let bytes = memory_of(&values) + size_of::<Packed>();
         self.shrink_to(limit.saturating_sub(bytes));
         self.bytes += bytes;
         self.bytes -= self.entries.insert(key, (values, bytes)).map_or(0, |(_, replaced)| replaced);
@@ -113,7 +117,7 @@ impl CacheSlot {
         (block < self.blocks.load(Relaxed)).then(|| lock(GATHERS.get()).get((self.table, block)))?
     }
 
-    pub fn keep_whole(&self, values: ArrayRef) -> Arc<Packed> {
+    pub fn keep_whole(&self, values: Packed) -> Arc<Packed> {
         self.had_whole.store(true, Relaxed);
         self.visits.store(0, Relaxed);
         lock(GATHERS.get()).forget(self.table, 0..self.blocks.load(Relaxed));
@@ -122,13 +126,13 @@ impl CacheSlot {
 
     pub fn keep_block(&self, block: usize, values: ArrayRef) -> Arc<Packed> {
         self.blocks.fetch_max(block + 1, Relaxed);
-        self.keep(block, values)
+        self.keep(block, Packed::plain(values))
     }
 
-    fn keep(&self, block: usize, values: ArrayRef) -> Arc<Packed> {
-        let (values, limit) = (Arc::new(Packed::plain(values)), size());
+    fn keep(&self, block: usize, values: Packed) -> Arc<Packed> {
+        let (values, limit) = (Arc::new(values), size());
         let mut cache = lock(GATHERS.get());
-        if values.stored().get_array_memory_size() <= limit {
+        if memory_of(&values) <= limit {
             cache.insert((self.table, block), Arc::clone(&values), limit);
             cache.shrink_to(limit);
         }

@@ -30,6 +30,11 @@ pub trait Source: Send + Sync {
         Ok(None)
     }
 
+    /// The whole table for the cache, if it can be decoded into less than its plain values.
+    fn read_packed(&self) -> Result<Option<Packed>> {
+        Ok(None)
+    }
+
     /// A hint that these blocks are about to be read, in this order.
     fn read_ahead(&self, _blocks: &[Range<usize>]) {}
 

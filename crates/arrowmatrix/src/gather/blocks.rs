@@ -39,12 +39,16 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
     }
     if !patient((DECODE_COST - 1) * visits) && bytes <= cache::size() {
         // Damage in a block that no row wants must not fail this gather.
-        match table.values() {
+        match whole(table) {
             Ok(values) => return kernel::gather(&slot.keep_whole(values), picks),
             Err(_) => slot.visits.store(0, Relaxed),
         }
     }
     by_block(table, &blocks, picks)
+}
+
+fn whole(table: &Table) -> Result<Packed> {
+    table.source().read_packed()?.map_or_else(|| table.values().map(Packed::plain), Ok)
 }
 
 /// Asks the source for just these cells, in file order. Nothing is cached.

@@ -4,16 +4,16 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::Fields;
+use arrow_schema::{FieldRef, Fields};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::SchemaDescriptor;
 
-use super::footer::Footer;
 use super::pages::Pages;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// How one table's leaf columns make up its Arrow type.
 pub(super) struct Decoder {
@@ -22,11 +22,10 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(footer: &Footer, table: usize) -> Result<Self> {
-        let schema = footer.schema_of(table)?;
-        let field = Fields::from([Arc::clone(&footer.schema.fields()[table])]);
+    pub fn new(schema: Arc<SchemaDescriptor>, field: FieldRef) -> Result<Self> {
+        let field = Fields::from([field]);
         let levels = parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&field));
-        let about = FileMetaData::new(1, 0, None, None, Arc::new(schema), None);
+        let about = FileMetaData::new(1, 0, None, None, schema, None);
         Ok(Self {
             levels: levels.map_err(Error::damaged)?,
             metadata: ParquetMetaData::new(about, Vec::new()),
@@ -35,6 +34,12 @@ impl Decoder {
 
     /// `count` arrays of `cells` values each, from the pages of each leaf column.
     pub fn decode(&self, leaves: Vec<Vec<Pages>>, cells: usize, count: usize) -> Result<Vec<ArrayRef>> {
+        // The library reserves room for every row that the footer claims, and aborts if it cannot.
+        let columns = self.metadata.file_metadata().schema_descr().columns().iter();
+        let bytes = cells.saturating_mul(columns.map(|column| column.type_length().max(16) as usize).sum());
+        if bytes > 1 << 26 {
+            memory::try_vec::<u8>(bytes)?;
+        }
         let chosen = Chosen { leaves: leaves.into(), rows: cells * count, metadata: &self.metadata };
         let mut batches =
             ParquetRecordBatchReader::try_new_with_row_groups(&self.levels, &chosen, cells, None)

@@ -38,7 +38,7 @@ const LEAST_RUN: usize = 256;
 const DELTA_BLOCK: usize = 128;
 const DELTA_MINIBLOCK: usize = 32;
 
-fn varint(mut value: u64, page: &mut Vec<u8>) {
+pub(super) fn varint(mut value: u64, page: &mut Vec<u8>) {
     while value >= 0x80 {
         page.push(value as u8 | 0x80);
         value >>= 7;

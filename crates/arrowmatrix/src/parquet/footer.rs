@@ -1,134 +1,147 @@
-//! What a Parquet file's footer says: its schema, its row groups and their column chunks.
+//! What a Parquet file's footer says. Opening only notes where each column chunk is described.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_buffer::Buffer;
 use arrow_schema::Schema;
-use parquet::arrow::parquet_to_arrow_schema;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetStatisticsPolicy,
-};
-use parquet::schema::types::{SchemaDescriptor, Type};
+use parquet::basic::Compression;
+use parquet::schema::types::SchemaDescriptor;
 
+use super::schema::{self, MAX_NESTING, Outline};
 use super::thrift::Cursor;
 use crate::file::FileBytes;
 use crate::{Error, Result};
 
-/// The library walks a schema by recursion, so a deeper one could overflow the stack.
-const MAX_NESTING: usize = 64;
-
 pub(super) struct Footer {
     pub file: Arc<FileBytes>,
     pub schema: Schema,
-    metadata: ParquetMetaData,
-    /// The position and the cells of each row group that has rows.
-    groups: Vec<(usize, Range<usize>)>,
+    bytes: Buffer,
+    tables: Vec<Outline>,
+    /// The row groups that have rows.
+    groups: Vec<Group>,
+}
+
+struct Group {
+    cells: Range<usize>,
+    /// Where each leaf column's chunk is described in the footer.
+    chunks: Vec<u32>,
+}
+
+/// What the footer says of one leaf column in one row group.
+#[derive(Clone)]
+pub(super) struct ChunkInfo {
+    pub cells: Range<usize>,
+    /// Its pages, and its offset index.
+    pub extent: Range<usize>,
+    pub index: Option<Range<usize>>,
+    pub compression: Compression,
+    /// A bit for each of the format's encodings that its pages use.
+    pub encodings: u32,
+}
+
+fn malformed() -> Error {
+    Error::damaged("its footer is malformed")
 }
 
 impl Footer {
     pub fn parse(file: Arc<FileBytes>) -> Result<Self> {
         let bytes = file.footer();
-        let malformed = |cause| Error::damaged(format_args!("its footer is malformed: {cause}"));
-        let tables = count_tables(&bytes).ok_or_else(|| {
+        let (mut tables, mut groups, mut pairs) = (None, Vec::new(), Vec::new());
+        let parsed = Cursor(&bytes).fields(|cursor, id, kind| match id {
+            2 => schema::outline(&bytes, cursor).map(|outline| tables = Some(outline)),
+            4 => cursor.each(|cursor| add_group(&bytes, cursor, &mut groups)),
+            5 => cursor.each(|cursor| key_value(cursor).map(|pair| pairs.extend(pair))),
+            _ => cursor.skip(kind),
+        });
+        let tables = tables.ok_or_else(|| {
             Error::damaged(format_args!("its schema is malformed, or nests deeper than {MAX_NESTING} levels"))
         })?;
-        crate::matrix::check_table_count(tables)?;
-
-        let options = ParquetMetaDataOptions::new()
-            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
-            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
-            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let metadata =
-            ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options)).map_err(malformed)?;
-        let about = metadata.file_metadata();
-        let schema =
-            parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata()).map_err(malformed)?;
-        if schema.fields().len() != tables {
-            return Err(Error::invalid("one of its columns is a group with nothing in it"));
+        crate::matrix::check_table_count(tables.len())?;
+        let leaves = tables.last().map_or(0, |table| table.leaves.end);
+        if parsed.is_none() || groups.iter().any(|group| group.chunks.len() != leaves) {
+            return Err(malformed());
         }
-
-        let (mut groups, mut rows) = (Vec::new(), 0usize);
-        for (position, group) in metadata.row_groups().iter().enumerate() {
-            let end = usize::try_from(group.num_rows()).ok().and_then(|more| rows.checked_add(more));
-            let end = end.ok_or_else(|| Error::damaged("a row group has an impossible length"))?;
-            groups.extend((end > rows).then_some((position, rows..end)));
-            rows = end;
-        }
-        Ok(Self { file, schema, metadata, groups })
+        let schema = schema::to_arrow(&bytes, &tables, &pairs)?;
+        Ok(Self { file, schema, bytes, tables, groups })
     }
 
     pub fn rows(&self) -> usize {
-        self.groups.last().map_or(0, |(_, cells)| cells.end)
+        self.groups.last().map_or(0, |group| group.cells.end)
     }
 
-    /// The leaf columns of a table: one, unless its type is nested.
-    pub fn leaves(&self, table: usize) -> Range<usize> {
-        let schema = self.metadata.file_metadata().schema_descr();
-        let first = |table| {
-            let (mut low, mut high) = (0, schema.num_columns());
-            while low < high {
-                let middle = low.midpoint(high);
-                (low, high) = if schema.get_column_root_idx(middle) < table {
-                    (middle + 1, high)
-                } else {
-                    (low, middle)
-                };
-            }
-            low
-        };
-        first(table)..first(table + 1)
+    pub fn schema_of(&self, table: usize) -> Result<Arc<SchemaDescriptor>> {
+        self.tables[table].alone(&self.bytes)
     }
 
-    /// A leaf column's chunk in each row group, with its cells.
-    pub fn chunks(&self, leaf: usize) -> impl Iterator<Item = (&ColumnChunkMetaData, Range<usize>)> {
-        self.groups
-            .iter()
-            .map(move |(group, cells)| (self.metadata.row_group(*group).column(leaf), cells.clone()))
+    /// The chunks of each of a table's leaf columns.
+    pub fn chunks(&self, table: usize) -> Result<Vec<Vec<ChunkInfo>>> {
+        let chunks = |leaf| self.groups.iter().map(|group| self.chunk(group, leaf)).collect();
+        self.tables[table].leaves.clone().map(chunks).collect()
     }
 
-    /// Where a chunk's pages lie.
-    pub fn extent(&self, chunk: &ColumnChunkMetaData) -> Result<Range<usize>> {
-        // Some writers say "no dictionary" with an offset of 0.
-        let start = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
-        self.file.range(start.unwrap_or(chunk.data_page_offset()), chunk.compressed_size())
-    }
-
-    pub fn schema_of(&self, table: usize) -> Result<SchemaDescriptor> {
-        alone(self.metadata.file_metadata().schema_descr(), table).map_err(Error::damaged)
-    }
-}
-
-/// The schema of a file that would hold one table only. With it, the library's set-up for a table
-/// does not grow with the number of tables.
-pub(super) fn alone(schema: &SchemaDescriptor, table: usize) -> Result<SchemaDescriptor, ParquetError> {
-    let field = Arc::clone(&schema.root_schema().get_fields()[table]);
-    Ok(SchemaDescriptor::new(Arc::new(Type::group_type_builder("schema").with_fields(vec![field]).build()?)))
-}
-
-/// The children of the schema's root, if its elements form one tree of a modest depth.
-fn count_tables(footer: &[u8]) -> Option<usize> {
-    let mut tables = None;
-    let _stopped_at_the_schema = Cursor(footer).fields(|cursor, id, kind| {
-        if id != 2 {
-            return cursor.skip(kind);
-        }
-        let (mut root, mut awaited) = (None, vec![1]);
-        for _ in 0..cursor.list()?.0 {
-            let mut children = 0;
-            cursor.fields(|cursor, id, kind| match id {
-                5 => cursor.size().map(|count| children = count),
+    fn chunk(&self, group: &Group, leaf: usize) -> Result<ChunkInfo> {
+        let (mut codec, mut length, mut data, mut dictionary) = (None, None, None, None);
+        let (mut encodings, mut index_offset, mut index_length) = (0, None, None);
+        let number =
+            |cursor: &mut Cursor<'_>, place: &mut Option<i64>| cursor.zigzag().map(|n| *place = Some(n));
+        let parsed = Cursor(&self.bytes[group.chunks[leaf] as usize..]).fields(|cursor, id, kind| match id {
+            3 => cursor.fields(|cursor, id, kind| match id {
+                2 => cursor.each(|cursor| cursor.size().map(|encoding| encodings |= 1 << encoding.min(31))),
+                4 => number(cursor, &mut codec),
+                7 => number(cursor, &mut length),
+                9 => number(cursor, &mut data),
+                11 => number(cursor, &mut dictionary),
                 _ => cursor.skip(kind),
-            })?;
-            root.get_or_insert(children);
-            *awaited.last_mut()? -= 1;
-            awaited.push(children);
-            while awaited.pop_if(|count| *count == 0).is_some() {}
-            (awaited.len() <= MAX_NESTING).then_some(())?;
-        }
-        tables = root.filter(|_| awaited.is_empty());
-        None
-    });
-    tables
+            }),
+            4 => number(cursor, &mut index_offset),
+            5 => number(cursor, &mut index_length),
+            _ => cursor.skip(kind),
+        });
+        // Some writers say "no dictionary" with an offset of 0.
+        let start = dictionary.filter(|&offset| offset > 0).or(data);
+        let (Some(()), Some(start), Some(length), Some(codec)) = (parsed, start, length, codec) else {
+            return Err(malformed());
+        };
+        let compression = match codec {
+            0 => Compression::UNCOMPRESSED,
+            1 => Compression::SNAPPY,
+            2 => Compression::GZIP(Default::default()),
+            4 => Compression::BROTLI(Default::default()),
+            5 => Compression::LZ4,
+            6 => Compression::ZSTD(Default::default()),
+            7 => Compression::LZ4_RAW,
+            _ => return Err(Error::invalid("its codec is LZO, or unknown; write it again with zstd")),
+        };
+        let index = index_offset.zip(index_length).map(|(offset, length)| self.file.range(offset, length));
+        let (cells, extent) = (group.cells.clone(), self.file.range(start, length)?);
+        Ok(ChunkInfo { cells, extent, index: index.transpose()?, compression, encodings })
+    }
+}
+
+fn add_group(footer: &[u8], cursor: &mut Cursor<'_>, groups: &mut Vec<Group>) -> Option<()> {
+    let (mut chunks, mut rows) = (Vec::new(), None);
+    cursor.fields(|cursor, id, kind| match id {
+        1 => cursor.each(|cursor| {
+            chunks.push((footer.len() - cursor.0.len()) as u32);
+            cursor.fields(|cursor, _, kind| cursor.skip(kind))
+        }),
+        3 => cursor.zigzag().map(|count| rows = usize::try_from(count).ok()),
+        _ => cursor.skip(kind),
+    })?;
+    let start = groups.last().map_or(0, |group| group.cells.end);
+    let cells = start..start.checked_add(rows?)?;
+    groups.extend((!cells.is_empty()).then_some(Group { cells, chunks }));
+    Some(())
+}
+
+/// A pair that is not text, which some writers allow, is none of ours and is passed over.
+fn key_value<'a>(cursor: &mut Cursor<'a>) -> Option<Option<(&'a str, &'a str)>> {
+    let (mut key, mut value) = (None, None);
+    cursor.fields(|cursor, id, kind| match id {
+        1 => cursor.binary().map(|bytes| key = str::from_utf8(bytes).ok()),
+        2 => cursor.binary().map(|bytes| value = str::from_utf8(bytes).ok()),
+        _ => cursor.skip(kind),
+    })?;
+    Some(key.zip(value))
 }

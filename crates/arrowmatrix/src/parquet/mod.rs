@@ -1,6 +1,6 @@
 //! The Parquet back end.
 //!
-//! The `parquet` crate reads and writes the metadata, decodes whole pages, and encodes every
+//! The `parquet` crate writes the metadata, interprets types, decodes whole pages, and encodes every
 //! type but numbers. Pages of numbers are encoded here, where the dictionary's order and the keys'
 //! width can be chosen, and single cells are picked from them without decoding the rest.
 
@@ -11,10 +11,14 @@ mod decode;
 mod dictionary;
 mod encoding;
 mod footer;
+mod header;
+mod keys;
 mod numbers;
 mod pages;
 mod pick;
 mod read;
+mod schema;
+mod storage;
 mod thrift;
 mod write;
 

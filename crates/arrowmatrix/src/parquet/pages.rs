@@ -18,59 +18,11 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::body;
-use super::footer::Footer;
-use super::thrift::Cursor;
+use super::footer::ChunkInfo;
+use super::header::{DATA, DATA_V2, DICTIONARY, Header};
 use crate::cache::{self, CacheSlot};
 use crate::file::FileBytes;
-use crate::{Error, Result, memory};
-
-const DATA: usize = 0;
-const DICTIONARY: usize = 2;
-const DATA_V2: usize = 3;
-
-/// No codec expands its input further, so a larger claim is damage.
-const MAX_EXPANSION: usize = 1 << 21;
-
-/// The sizes that a page's header claims.
-#[derive(Default)]
-struct Header {
-    kind: usize,
-    /// The bytes of the page in the file, with its header.
-    stored: usize,
-    decompressed: usize,
-    values: usize,
-}
-
-impl Header {
-    fn parse(bytes: &[u8]) -> Result<Self> {
-        let (mut header, mut cursor) = (Self::default(), Cursor(bytes));
-        let parsed = cursor.fields(|cursor, id, kind| match id {
-            1 => cursor.size().map(|kind| header.kind = kind),
-            2 => cursor.size().map(|size| header.decompressed = size),
-            3 => cursor.size().map(|size| header.stored = size),
-            5 | 7 | 8 => cursor.fields(|cursor, id, kind| match id {
-                1 => cursor.size().map(|count| header.values = count),
-                _ => cursor.skip(kind),
-            }),
-            _ => cursor.skip(kind),
-        });
-        if parsed.is_none()
-            || header.stored > cursor.0.len()
-            || header.decompressed / MAX_EXPANSION > header.stored
-            || header.kind == DICTIONARY && header.values / 8 > header.decompressed
-        {
-            return Err(Error::damaged("a page's header is malformed"));
-        }
-        header.stored += bytes.len() - cursor.0.len();
-        Ok(header)
-    }
-
-    /// The library would abort the process where this returns an error.
-    fn check_memory(&self) -> Result<()> {
-        let bytes = self.decompressed.saturating_add(self.values.saturating_mul(16));
-        if bytes > 1 << 26 { memory::try_vec::<u8>(bytes).map(drop) } else { Ok(()) }
-    }
-}
+use crate::{Error, Result};
 
 /// Where a data page lies.
 pub(super) struct Spot {
@@ -81,8 +33,8 @@ pub(super) struct Spot {
 
 /// The pages of one leaf column in one row group.
 pub(super) struct Chunk {
-    pub about: ColumnChunkMetaData,
-    pub cells: Range<usize>,
+    pub info: ChunkInfo,
+    pub column: ColumnDescPtr,
     pub dictionary: Option<Range<usize>>,
     pub pages: Vec<Spot>,
     /// Whether each page is a block.
@@ -91,33 +43,20 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub fn locate(
-        footer: &Footer,
-        about: &ColumnChunkMetaData,
-        cells: Range<usize>,
-        flat: bool,
-    ) -> Result<Self> {
-        let extent = footer.extent(about)?;
-        let mut chunk = Self {
-            about: about.clone(),
-            cells,
-            dictionary: None,
-            pages: Vec::new(),
-            flat,
-            slot: CacheSlot::new(),
-        };
-        match (about.offset_index_offset(), about.offset_index_length()) {
-            (Some(offset), Some(length)) if flat => {
-                chunk.read_index(&footer.file, footer.file.range(offset, length.into())?, extent)?;
-            }
-            _ => chunk.walk_headers(&footer.file, extent)?,
+    pub fn locate(file: &FileBytes, info: ChunkInfo, column: ColumnDescPtr, flat: bool) -> Result<Self> {
+        let (index, extent) = (info.index.clone().filter(|_| flat), info.extent.clone());
+        let mut chunk =
+            Self { info, column, dictionary: None, pages: Vec::new(), flat, slot: CacheSlot::new() };
+        match index {
+            Some(index) => chunk.read_index(file, index, extent)?,
+            None => chunk.walk_headers(file, extent)?,
         }
         let in_order =
             |a: &Spot, b: &Spot| a.bytes.end <= b.bytes.start && (a.first_cell < b.first_cell || !flat);
         match (chunk.pages.first(), chunk.pages.last()) {
             (Some(first), Some(last))
-                if first.first_cell == chunk.cells.start
-                    && last.first_cell < chunk.cells.end
+                if first.first_cell == chunk.info.cells.start
+                    && last.first_cell < chunk.info.cells.end
                     && chunk.pages.is_sorted_by(in_order) =>
             {
                 Ok(chunk)
@@ -133,10 +72,10 @@ impl Chunk {
         for page in &index.page_locations {
             let row = usize::try_from(page.first_row_index).unwrap_or(usize::MAX);
             let bytes = file.range(page.offset, page.compressed_page_size.into())?;
-            let first_cell = self.cells.start.saturating_add(row);
+            let first_cell = self.info.cells.start.saturating_add(row);
             // Some writers list pages with no rows.
             self.pages.pop_if(|empty| empty.first_cell == first_cell);
-            self.pages.extend((row != self.cells.len()).then_some(Spot { bytes, first_cell }));
+            self.pages.extend((row != self.info.cells.len()).then_some(Spot { bytes, first_cell }));
         }
         let first = index.page_locations.first().map_or(0, |page| page.offset as usize);
         self.dictionary = (extent.start < first).then_some(extent.start..first);
@@ -146,8 +85,8 @@ impl Chunk {
     /// Without an offset index, each page's header says where the next one starts.
     fn walk_headers(&mut self, file: &FileBytes, extent: Range<usize>) -> Result<()> {
         let bytes = file.checked(extent.clone())?;
-        let (mut at, mut first_cell) = (extent.start, self.cells.start);
-        while at < extent.end && first_cell < self.cells.end {
+        let (mut at, mut first_cell) = (extent.start, self.info.cells.start);
+        while at < extent.end && first_cell < self.info.cells.end {
             let header = Header::parse(&bytes[at - extent.start..])?;
             let bytes = at..at + header.stored;
             at = bytes.end;
@@ -164,13 +103,14 @@ impl Chunk {
     }
 
     /// The pages that start among these cells.
-    pub fn starting_in(&self, cells: &Range<usize>) -> Range<usize> {
+    fn starting_in(&self, cells: &Range<usize>) -> Range<usize> {
         let before = |cell| self.pages.partition_point(|page| page.first_cell < cell);
         before(cells.start)..before(cells.end)
     }
 
     pub fn cells_of(&self, page: usize) -> Range<usize> {
-        self.pages[page].first_cell..self.pages.get(page + 1).map_or(self.cells.end, |next| next.first_cell)
+        self.pages[page].first_cell
+            ..self.pages.get(page + 1).map_or(self.info.cells.end, |next| next.first_cell)
     }
 
     /// Starts reading these pages and the dictionary from the disk.
@@ -195,15 +135,17 @@ impl Chunk {
             }
         }
         Ok(Pages {
-            dictionary: self.dictionary.clone().map(|bytes| self.dictionary_page(file, bytes)).transpose()?,
+            dictionary: self.dictionary_page(file)?,
             data: self.decompressor(file, pages.iter().map(|&page| spot(page).clone()).collect())?,
-            column: self.about.column_descr_ptr(),
+            column: Arc::clone(&self.column),
+            keys_only: false,
             left: pages.len(),
         })
     }
 
     /// Every read of the chunk needs its dictionary, so the latest ones are kept decompressed.
-    fn dictionary_page(&self, file: &FileBytes, bytes: Range<usize>) -> Result<Page> {
+    pub fn dictionary_page(&self, file: &FileBytes) -> Result<Option<Page>> {
+        let Some(bytes) = self.dictionary.clone() else { return Ok(None) };
         let load = || {
             Header::parse(&file.checked(bytes.clone())?)?.check_memory()?;
             match self.decompressor(file, vec![bytes.clone()])?.get_next_page().map_err(Error::damaged)? {
@@ -211,7 +153,7 @@ impl Chunk {
                 _ => Err(Error::damaged("a dictionary page is missing")),
             }
         };
-        let (buf, num_values) = if self.about.compression() == Compression::UNCOMPRESSED {
+        let (buf, num_values) = if self.info.compression == Compression::UNCOMPRESSED {
             load()?
         } else {
             let kept = cache::recently_read(&self.slot, 0, || {
@@ -221,7 +163,7 @@ impl Chunk {
             let values = Header::parse(&file.bytes()[bytes])?.values;
             (kept.as_primitive::<UInt8Type>().values().inner().clone().into(), values as u32)
         };
-        Ok(Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false })
+        Ok(Some(Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false }))
     }
 
     /// The library's reader of pages that have been checked. They share one codec context.
@@ -237,9 +179,10 @@ impl Chunk {
         };
         let pages: Vec<_> = pages.iter().map(location).collect();
         // It would take anything between the chunk's start and the first page for a dictionary.
-        let about =
-            self.about.clone().into_builder().set_dictionary_page_offset(Some(pages[0].offset)).build();
-        about
+        ColumnChunkMetaData::builder(Arc::clone(&self.column))
+            .set_compression(self.info.compression)
+            .set_data_page_offset(pages[0].offset)
+            .build()
             .and_then(|about| {
                 SerializedPageReader::new(Arc::new(file.bytes().clone().into()), &about, 0, Some(pages))
             })
@@ -247,12 +190,39 @@ impl Chunk {
     }
 }
 
+/// The chunks that hold these runs of blocks, each with its pages that do.
+pub(super) fn pages_of(chunks: &[Chunk], runs: &[Range<usize>]) -> Vec<(usize, Vec<usize>)> {
+    let mut found: Vec<(usize, Vec<usize>)> = Vec::new();
+    for cells in runs {
+        let first = chunks.partition_point(|chunk| chunk.info.cells.end <= cells.start);
+        for chunk in (first..chunks.len()).take_while(|&chunk| chunks[chunk].info.cells.start < cells.end) {
+            let pages = chunks[chunk].starting_in(cells);
+            match found.last_mut() {
+                Some((last, earlier)) if *last == chunk => earlier.extend(pages),
+                _ => found.push((chunk, pages.collect())),
+            }
+        }
+    }
+    found
+}
+
 /// Some pages of a chunk, which are decompressed one at a time.
 pub(super) struct Pages {
     pub dictionary: Option<Page>,
     data: SerializedPageReader<Bytes>,
     column: ColumnDescPtr,
+    keys_only: bool,
     left: usize,
+}
+
+impl Pages {
+    /// The same pages with other values in their dictionary. A page without keys is then an error.
+    pub fn standing_for(mut self, values: Buffer) -> Self {
+        if let Some(Page::DictionaryPage { buf, .. }) = &mut self.dictionary {
+            *buf = values.into();
+        }
+        Self { keys_only: true, ..self }
+    }
 }
 
 impl PageReader for Pages {
@@ -264,6 +234,12 @@ impl PageReader for Pages {
         match self.data.get_next_page()? {
             Some(page) if !body::has_sound_counts(&page, &self.column) => {
                 Err(ParquetError::General("a page of text is malformed".into()))
+            }
+            Some(page)
+                if self.keys_only
+                    && !matches!(page.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY) =>
+            {
+                Err(ParquetError::General("a page has no keys".into()))
             }
             page => Ok(page),
         }

@@ -23,16 +23,16 @@ pub(super) fn from_chunks<W: Word>(
 ) -> Result<Option<Buffer>> {
     let (mut picked, mut rows) = (Vec::<W>::with_capacity(cells.len()), Vec::new());
     while let Some(&first) = cells.first() {
-        let chunk = &chunks[chunks.partition_point(|chunk| chunk.cells.end <= first)];
+        let chunk = &chunks[chunks.partition_point(|chunk| chunk.info.cells.end <= first)];
         let mut wanted: Vec<usize> = cells
             .iter()
-            .take_while(|&&cell| cell < chunk.cells.end)
+            .take_while(|&&cell| cell < chunk.info.cells.end)
             .map(|&cell| chunk.pages.partition_point(|page| page.first_cell <= cell) - 1)
             .collect();
         wanted.dedup();
         chunk.read_ahead(file, &wanted);
         let mut pages = chunk.open(file, &wanted)?;
-        let (dictionary, column) = (pages.dictionary.take(), chunk.about.column_descr());
+        let (dictionary, column) = (pages.dictionary.take(), &chunk.column);
         for span in wanted.into_iter().map(|page| chunk.cells_of(page)) {
             let page = pages.next().transpose().map_err(Error::damaged)?;
             rows.clear();

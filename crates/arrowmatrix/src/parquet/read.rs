@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
-use parquet::basic::{Compression, Encoding, Type};
-use parquet::file::metadata::ColumnChunkMetaData;
+use arrow_buffer::Buffer;
+use arrow_schema::{DataType, FieldRef};
+use parquet::basic::Type;
 
 use super::decode::Decoder;
 use super::footer::Footer;
-use super::pages::{Chunk, Pages};
-use super::{numbers, pick};
+use super::pages::{Chunk, Pages, pages_of};
+use super::{keys, numbers, pick, storage};
 use crate::file::FileBytes;
-use crate::{Blocks, Matrix, Result, Source, Storage, compact, guard, memory, metadata, types};
+use crate::{Blocks, Matrix, Packed, Result, Source, Storage, compact, guard, metadata, types};
 
 pub(crate) fn open(file: &Arc<FileBytes>) -> Result<Matrix> {
     let footer = Arc::new(Footer::parse(Arc::clone(file))?);
@@ -39,23 +39,33 @@ struct Layout {
     leaves: Vec<Vec<Chunk>>,
     blocks: Blocks,
     decoder: Decoder,
+    /// For numbers whose bits can be used as they are stored, their type and their bytes.
+    words: Option<(DataType, usize)>,
 }
 
 impl ParquetTable {
-    fn stored_type(&self) -> &DataType {
-        self.footer.schema.field(self.position).data_type()
+    fn field(&self) -> &FieldRef {
+        &self.footer.schema.fields()[self.position]
     }
 
     fn locate(&self) -> Result<Box<Layout>> {
-        let (footer, flat) = (&self.footer, !self.stored_type().is_nested());
-        let chunks = |leaf| {
-            footer.chunks(leaf).map(|(about, cells)| Chunk::locate(footer, about, cells, flat)).collect()
-        };
-        let leaves: Vec<Vec<Chunk>> = footer.leaves(self.position).map(chunks).collect::<Result<_>>()?;
+        let (footer, stored) = (&self.footer, self.field().data_type());
+        let (schema, mut leaves) = (footer.schema_of(self.position)?, Vec::<Vec<Chunk>>::new());
+        for (leaf, chunks) in footer.chunks(self.position)?.into_iter().enumerate() {
+            let locate = |info| Chunk::locate(&footer.file, info, schema.column(leaf), !stored.is_nested());
+            leaves.push(chunks.into_iter().map(locate).collect::<Result<_>>()?);
+        }
         let starts = leaves[0].iter().flat_map(|chunk| &chunk.pages).map(|page| page.first_cell).collect();
-        let (blocks, decoder) =
-            (Blocks::starting_at(footer.rows(), starts), Decoder::new(footer, self.position)?);
-        Ok(Box::new(Layout { leaves, blocks, decoder }))
+        let words = numbers::physical_type(stored).and_then(|wide| {
+            match (schema.column(0).physical_type(), wide.primitive_width()?) {
+                (Type::INT32 | Type::FLOAT, width @ 4) | (Type::INT64 | Type::DOUBLE, width @ 8) => {
+                    Some((wide, width))
+                }
+                _ => None,
+            }
+        });
+        let decoder = Decoder::new(schema, Arc::clone(self.field()))?;
+        Ok(Box::new(Layout { leaves, blocks: Blocks::starting_at(footer.rows(), starts), decoder, words }))
     }
 
     /// Runs a decoder on this table, and names the file if it fails.
@@ -66,33 +76,22 @@ impl ParquetTable {
 
     /// One array for each of these runs of blocks, which all have one length.
     fn decode(&self, layout: &Layout, runs: &[Range<usize>]) -> Result<Vec<ArrayRef>> {
-        let cells = runs[0].len();
-        if cells > 1 << 22 {
-            // The library reserves room for every row that the footer claims, or aborts.
-            memory::try_vec::<[u8; 16]>(cells)?;
-        }
         let open = |chunks: &Vec<Chunk>| -> Result<Vec<Pages>> {
-            pages_of(chunks, runs).iter().map(|(chunk, pages)| chunk.open(&self.footer.file, pages)).collect()
+            pages_of(chunks, runs)
+                .iter()
+                .map(|(chunk, pages)| chunks[*chunk].open(&self.footer.file, pages))
+                .collect()
         };
         let leaves = layout.leaves.iter().map(open).collect::<Result<_>>()?;
-        let stored = layout.decoder.decode(leaves, cells, runs.len())?;
+        let stored = layout.decoder.decode(leaves, runs[0].len(), runs.len())?;
         stored.into_iter().map(|values| compact::expand(values, &self.data_type)).collect()
     }
-}
 
-/// The pages that hold these runs of blocks, chunk by chunk.
-fn pages_of<'a>(chunks: &'a [Chunk], runs: &[Range<usize>]) -> Vec<(&'a Chunk, Vec<usize>)> {
-    let mut found: Vec<(&Chunk, Vec<usize>)> = Vec::new();
-    for cells in runs {
-        let first = chunks.partition_point(|chunk| chunk.cells.end <= cells.start);
-        for chunk in chunks[first..].iter().take_while(|chunk| chunk.cells.start < cells.end) {
-            match found.last_mut() {
-                Some((last, pages)) if last.cells == chunk.cells => pages.extend(chunk.starting_in(cells)),
-                _ => found.push((chunk, chunk.starting_in(cells).collect())),
-            }
-        }
+    /// The values of stored bits, unless one is too large for the narrow integers that it claims to be.
+    fn values_of(&self, bits: Buffer, wide: &DataType) -> Result<Option<ArrayRef>> {
+        let values = arrow_cast::cast(&types::from_bytes(wide, bits, None)?, self.field().data_type())?;
+        (values.null_count() == 0).then(|| compact::expand(values, &self.data_type)).transpose()
     }
-    found
 }
 
 impl Source for ParquetTable {
@@ -113,77 +112,39 @@ impl Source for ParquetTable {
 
     fn pick(&self, cells: &[usize]) -> Result<Option<ArrayRef>> {
         self.attempt(|layout| {
-            let (chunks, stored) = (&layout.leaves[0], self.stored_type());
-            let wide = numbers::physical_type(stored);
-            let picked =
-                match (chunks[0].about.column_type(), wide.as_ref().and_then(DataType::primitive_width)) {
-                    (Type::INT32 | Type::FLOAT, Some(4)) => {
-                        pick::from_chunks::<u32>(&self.footer.file, chunks, cells)?
-                    }
-                    (Type::INT64 | Type::DOUBLE, Some(8)) => {
-                        pick::from_chunks::<u64>(&self.footer.file, chunks, cells)?
-                    }
-                    _ => None,
-                };
-            let Some((bytes, wide)) = picked.zip(wide) else { return Ok(None) };
-            let values = arrow_cast::cast(&types::from_bytes(&wide, bytes, None)?, stored)?;
-            (values.null_count() == 0).then(|| compact::expand(values, &self.data_type)).transpose()
+            let Some((wide, width)) = &layout.words else { return Ok(None) };
+            let pick = if *width == 4 { pick::from_chunks::<u32> } else { pick::from_chunks::<u64> };
+            pick(&self.footer.file, &layout.leaves[0], cells)?
+                .map_or(Ok(None), |bits| self.values_of(bits, wide))
+        })
+    }
+
+    fn read_packed(&self) -> Result<Option<Packed>> {
+        self.attempt(|layout| {
+            let Some((wide, width)) = &layout.words else { return Ok(None) };
+            let decode = if *width == 4 { keys::decode::<u32> } else { keys::decode::<u64> };
+            let Some((keys, bits)) = decode(&self.footer.file, &layout.leaves[0], &layout.blocks) else {
+                return Ok(None);
+            };
+            Ok(self
+                .values_of(bits, wide)?
+                .map(|values| Packed::new(keys, Some(values), self.data_type.clone())))
         })
     }
 
     fn read_ahead(&self, blocks: &[Range<usize>]) {
         let _the_read_reports_errors = self.attempt(|layout| {
-            for (chunk, pages) in layout.leaves.iter().flat_map(|chunks| pages_of(chunks, blocks)) {
-                chunk.read_ahead(&self.footer.file, &pages);
+            for chunks in &layout.leaves {
+                for (chunk, pages) in pages_of(chunks, blocks) {
+                    chunks[chunk].read_ahead(&self.footer.file, &pages);
+                }
             }
             Ok(())
         });
     }
 
     fn storage(&self) -> Result<Option<Storage>> {
-        let footer = &self.footer;
-        let mut words = match self.stored_type() {
-            same if *same == self.data_type => Vec::new(),
-            DataType::Decimal32(_, scale) => vec![format!("decimal, {scale} places")],
-            narrow => vec![types::name(narrow)],
-        };
-        let mut extents = Vec::new();
-        for (chunk, _) in footer.leaves(self.position).flat_map(|leaf| footer.chunks(leaf)) {
-            extents.push(footer.extent(chunk).map_err(|e| footer.file.blame(e))?);
-            if let (Some(offset), Some(length)) = (chunk.offset_index_offset(), chunk.offset_index_length()) {
-                extents.push(footer.file.range(offset, length.into()).map_err(|e| footer.file.blame(e))?);
-            }
-            for word in [Some(encoding_name(chunk)), codec_name(chunk)].into_iter().flatten() {
-                if !words.iter().any(|known| known == word) {
-                    words.push(word.into());
-                }
-            }
-        }
-        let encoding = if words.is_empty() { "plain".into() } else { words.join(", ") };
-        Ok(Some(Storage { encoding, bytes: extents.iter().map(|extent| extent.len() as u64).sum(), extents }))
+        let chunks = self.footer.chunks(self.position).map_err(|e| self.footer.file.blame(e))?;
+        Ok(Some(storage::describe(self.field().data_type(), &self.data_type, &chunks.concat())))
     }
-}
-
-fn encoding_name(chunk: &ColumnChunkMetaData) -> &'static str {
-    let name = |encoding| match encoding {
-        Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => Some("dictionary"),
-        Encoding::BYTE_STREAM_SPLIT => Some("byte-stream-split"),
-        Encoding::DELTA_BINARY_PACKED | Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY => {
-            Some("delta")
-        }
-        _ => None,
-    };
-    chunk.encodings().find_map(name).unwrap_or("plain")
-}
-
-fn codec_name(chunk: &ColumnChunkMetaData) -> Option<&'static str> {
-    Some(match chunk.compression() {
-        Compression::UNCOMPRESSED => return None,
-        Compression::ZSTD(_) => "zstd",
-        Compression::SNAPPY => "snappy",
-        Compression::GZIP(_) => "gzip",
-        Compression::BROTLI(_) => "brotli",
-        Compression::LZ4 | Compression::LZ4_RAW => "lz4",
-        Compression::LZO => "lzo",
-    })
 }

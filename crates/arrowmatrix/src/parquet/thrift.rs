@@ -1,4 +1,5 @@
-//! Just enough of Thrift's compact protocol to look at sizes before a decoder trusts them.
+//! Just enough of Thrift's compact protocol to find things in a footer without decoding it all,
+//! and to look at sizes before a decoder trusts them.
 
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
@@ -52,6 +53,15 @@ impl<'a> Cursor<'a> {
         Some((if head >> 4 == 15 { self.varint()? } else { (head >> 4).into() }, head & 15))
     }
 
+    /// Reads a list, with a call of `element` for each.
+    pub fn each(&mut self, mut element: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        (0..self.list()?.0).try_for_each(|_| element(self))
+    }
+
+    pub fn binary(&mut self) -> Option<&'a [u8]> {
+        self.varint().and_then(|len| self.take(len.try_into().ok()?))
+    }
+
     /// Reads a struct. `field` gets each field's id and type, and reads or skips its value.
     pub fn fields(&mut self, mut field: impl FnMut(&mut Self, i16, u8) -> Option<()>) -> Option<()> {
         let mut id = 0i16;
@@ -71,14 +81,19 @@ impl<'a> Cursor<'a> {
         self.skip_within(kind, MAX_DEPTH)
     }
 
+    /// Most fields are numbers, and those need no call.
+    #[inline(always)]
     fn skip_within(&mut self, kind: u8, depth: u8) -> Option<()> {
+        if matches!(kind, I16..=I64) { self.varint().map(drop) } else { self.skip_other(kind, depth) }
+    }
+
+    fn skip_other(&mut self, kind: u8, depth: u8) -> Option<()> {
         let depth = depth.checked_sub(1)?;
         match kind {
             TRUE | FALSE => Some(()),
             BYTE => self.byte().map(drop),
-            I16..=I64 => self.varint().map(drop),
             DOUBLE => self.take(8).map(drop),
-            BINARY => self.varint().and_then(|len| self.take(len.try_into().ok()?)).map(drop),
+            BINARY => self.binary().map(drop),
             LIST | SET => {
                 let (len, kind) = self.list()?;
                 // In a list, unlike in a struct, a boolean takes a byte.

@@ -16,11 +16,11 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::codec;
 use super::column::Column;
 use super::numbers::{self, Settings};
-use super::{codec, footer};
 use crate::compact::Form;
 use crate::process::lock;
 use crate::seal::{SealWriter, Sink};
@@ -75,12 +75,7 @@ pub(crate) fn write(matrix: &Matrix, sink: &mut dyn Sink, options: &WriteOptions
     let mut columns = Vec::new();
     for (position, (table, form)) in tables.iter().zip(forms).enumerate() {
         let field = Arc::clone(&schema.fields()[position]);
-        columns.push(Column {
-            table,
-            form,
-            field,
-            schema: footer::alone(&stored, position).map_err(failure)?,
-        });
+        columns.push(Column { table, form, field, schema: alone(&stored, position).map_err(failure)? });
     }
 
     let page_cells = OTHER_PAGE_CELLS.clamp(settings.page_cells.0, settings.page_cells.1);
@@ -201,6 +196,13 @@ fn parquet_schema(schema: &Schema) -> Result<SchemaDescriptor> {
             ))
         })
     })
+}
+
+/// The schema of a file that would hold one table only. With it, the library's set-up for a table
+/// does not grow with the number of tables.
+fn alone(schema: &SchemaDescriptor, table: usize) -> Result<SchemaDescriptor, ParquetError> {
+    let field = Arc::clone(&schema.root_schema().get_fields()[table]);
+    Ok(SchemaDescriptor::new(Arc::new(Type::group_type_builder("schema").with_fields(vec![field]).build()?)))
 }
 
 /// The description, and Arrow's schema too where Parquet's own does not say as much.
