@@ -30,7 +30,9 @@ def race_o1(data: Data) -> None:
         times = take_turns({"ours": partial(amx.open, path), "pyarrow": peer}, 31)
         report("O1", f"open 826 tables, `{path.suffix}`", times, 3)
         run = partial(peak_megabytes, sys.executable, "-c")
-        more = run(f"import arrowmatrix as a; a.open({str(path)!r})") - run("import arrowmatrix")
+        more = run(f"import arrowmatrix as a; a.open({str(path)!r})") - run(
+            "from arrowmatrix import open"
+        )
         show(
             "O1",
             f"memory to open, `{path.suffix}`",

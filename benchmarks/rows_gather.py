@@ -69,8 +69,8 @@ def race_g4(data: Data) -> None:
             {
                 "indexed": partial(m.get_rc, TABLE, o, d),
                 "bare": partial(m.get_rc, TABLE, o, d, attach_index=False),
-                "pyarrow": lambda offsets=o * data.zones + d: (
-                    table.select([TABLE]).take(offsets)[0].to_pandas()
+                "pyarrow": lambda o=o, d=d: (
+                    table.select([TABLE]).take(o * data.zones + d)[0].to_pandas()
                 ),
             }
         )

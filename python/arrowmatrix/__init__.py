@@ -5,8 +5,9 @@
 >>> amx.FeatherMatrix("skims.fmx").get_rc("SOV_TIME__AM", [0, 1], [4, 4])
 """
 
-from ._files import FeatherMatrix, ParquetMatrix, open
-from ._matrix import Matrix
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._native import (
     Cells,
     DamagedFileError,
@@ -16,8 +17,27 @@ from ._native import (
     set_cache_size,
     set_threads,
 )
-from ._save import convert
-from ._write import Writer, write
+
+if TYPE_CHECKING:
+    from ._files import FeatherMatrix, ParquetMatrix, open
+    from ._matrix import Matrix
+    from ._save import convert
+    from ._write import Writer, write
+else:
+    # These are loaded on first use, so that the `amx` command starts without NumPy.
+    _HOMES = {
+        **dict.fromkeys(["FeatherMatrix", "ParquetMatrix", "open"], "._files"),
+        **{"Matrix": "._matrix", "convert": "._save", "Writer": "._write", "write": "._write"},
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module(_HOMES[name], __name__), name))
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "Cells",

@@ -152,6 +152,8 @@ fn reshape_chosen(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
 /// Returns a sentence for each thing that could not be carried over.
 pub fn save(matrix: &Matrix, destination: impl AsRef<Path>, options: &ConvertOptions) -> Result<Vec<String>> {
     let path = destination.as_ref();
+    check_destination(path, options)?;
+    matrix.check_before_copying(&options.write.progress)?;
     let left_out = match Destination::of(path, options)? {
         Destination::Matrix(format) => matrix.write(path, format, &options.write).map(|()| Vec::new())?,
         Destination::Omx => omx::write(matrix, path, &options.write)?,

@@ -28,7 +28,7 @@ use crate::{Attrs, Axes, Error, Format, Result, Shape, Table, feather, parquet};
 pub struct Matrix {
     axes: Arc<Axes>,
     tables: Vec<Table>,
-    by_name: HashMap<String, usize>,
+    by_name: HashMap<Arc<str>, usize>,
     attrs: Attrs,
     /// Where it came from.
     pub origin: Origin,
@@ -63,7 +63,7 @@ impl Matrix {
                     shape.cells()
                 )));
             }
-            if by_name.insert(name.to_owned(), position).is_some() {
+            if by_name.insert(table.shared_name(), position).is_some() {
                 return Err(Error::invalid(format_args!(
                     "there are two tables named {name:?}; names must not be duplicates"
                 )));

@@ -48,6 +48,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Checks the checksums of values that [`read`](Self::read) would hand out unchecked.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// How the table is stored, if it is stored at all.
     fn storage(&self) -> Result<Option<Storage>> {
         Ok(None)

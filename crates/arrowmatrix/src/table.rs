@@ -18,7 +18,7 @@ type LoadAttrs = Arc<dyn Fn() -> Result<Attrs> + Send + Sync>;
 /// A named column of cells in row-major order. Clones are cheap and share their source.
 #[derive(Clone)]
 pub struct Table {
-    name: String,
+    name: Arc<str>,
     attrs: Option<LoadAttrs>,
     column: Arc<Column<dyn Source>>,
 }
@@ -34,22 +34,22 @@ struct Column<S: ?Sized> {
 impl Table {
     /// A table of `cells` values that are read from `source` when they are needed.
     pub fn new(
-        name: impl Into<String>,
+        name: impl AsRef<str>,
         data_type: DataType,
         cells: usize,
         source: impl Source + 'static,
     ) -> Self {
         let column = Column { data_type, cells, resident: OnceLock::new(), slot: CacheSlot::new(), source };
-        Self { name: name.into(), attrs: None, column: Arc::new(column) }
+        Self { name: name.as_ref().into(), attrs: None, column: Arc::new(column) }
     }
 
     /// A table of values in memory.
-    pub fn from_array(name: impl Into<String>, values: ArrayRef) -> Self {
+    pub fn from_array(name: impl AsRef<str>, values: ArrayRef) -> Self {
         Self::new(name, values.data_type().clone(), values.len(), InMemory(values))
     }
 
     /// A table of numbers in memory, in row-major order.
-    pub fn from_vec<T: Value>(name: impl Into<String>, values: Vec<T>) -> Self {
+    pub fn from_vec<T: Value>(name: impl AsRef<str>, values: Vec<T>) -> Self {
         Self::from_array(name, Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), None)))
     }
 
@@ -61,8 +61,8 @@ impl Table {
 
     /// The same table under another name.
     #[must_use]
-    pub fn with_name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
+    pub fn with_name(self, name: impl AsRef<str>) -> Self {
+        Self { name: name.as_ref().into(), ..self }
     }
 
     /// The same table with these attributes.
@@ -138,6 +138,11 @@ impl Table {
     /// Whether [`read`](Self::read) gives a view, with nothing decoded or copied.
     pub fn is_view(&self) -> Result<bool> {
         Ok(self.resident()?.is_some_and(|packed| packed.is_plain() && !packed.has_nulls))
+    }
+
+    /// Checks the checksums of plain Feather values, which reading them does not.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.source().check().map_err(|e| self.blame(e))
     }
 
     /// Every cell. From a plain Feather file it is a view of the mapping.
@@ -217,6 +222,10 @@ impl Table {
             return Err(self.blame(Error::damaged("its length or type is not the one declared")));
         }
         Ok(self.column.resident.get_or_init(|| found.map(Box::new)).as_deref())
+    }
+
+    pub(crate) fn shared_name(&self) -> Arc<str> {
+        Arc::clone(&self.name)
     }
 
     pub(crate) fn source(&self) -> &dyn Source {

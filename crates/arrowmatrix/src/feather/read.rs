@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::Buffer;
@@ -27,6 +28,7 @@ pub(crate) fn open(file: &Arc<FileBytes>) -> Result<Matrix> {
         feather: Arc::clone(&feather),
         field,
         data_type: data_type.clone(),
+        checked: false.into(),
     };
     metadata::assemble(&feather.schema, feather.rows as u64, table)
 }
@@ -272,6 +274,7 @@ struct FeatherTable {
     feather: Arc<Feather>,
     field: usize,
     data_type: DataType,
+    checked: AtomicBool,
 }
 
 impl FeatherTable {
@@ -338,6 +341,22 @@ impl Source for FeatherTable {
         let mut packed = self.packed(batch).map_err(|e| self.feather.file.blame(e))?;
         packed.warmth = self.feather.file.is_mapped().then(Warmth::default);
         Ok(Some(packed))
+    }
+
+    fn check(&self) -> Result<()> {
+        let file = &self.feather.file;
+        for batch in self
+            .feather
+            .batches
+            .iter()
+            .filter(|batch| batch.header.codec.is_none() && !self.checked.load(Relaxed))
+        {
+            for buffer in &batch.part(self.field).buffers {
+                file.checked(batch.extent(buffer)).map_err(|e| file.blame(e))?;
+            }
+        }
+        self.checked.store(true, Relaxed);
+        Ok(())
     }
 
     fn storage(&self) -> Result<Option<Storage>> {

@@ -1,4 +1,4 @@
-//! The inner loops: fixed-width values fetched from checked offsets, with prefetching.
+//! Gathering from values that are in memory: the work is cut up, and its results become arrays.
 //!
 //! Soundness rests on one fact: offsets come from a `Picks` or a `Request`, so they are less
 //! than its bound, and each entry point here asserts that the bound is the table's length.
@@ -8,151 +8,19 @@ use std::mem::MaybeUninit;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use arrow_schema::DataType;
 
+use super::fetch::{Kernel, Out, Pair, Rows};
 use super::picks::Picks;
-use super::{PARALLEL_CELLS, Request};
-use crate::compact::{self, Packed};
+use super::{Index, PARALLEL_CELLS, Request};
+use crate::compact::Packed;
 use crate::memory::Room;
 use crate::{Error, Result, Table, threads, types};
 
 /// Offsets are worked out this many at a time, and never leave the first-level cache.
 pub(super) const BLOCK: usize = 1024;
 
-/// How many cells ahead of its read a value is prefetched.
-const AHEAD: usize = 48;
-
-type Out<'a> = &'a mut [MaybeUninit<u8>];
-
-/// The loop for one stored form and one returned type.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Kernel {
-    /// Returns false if it met a dictionary key with no value.
-    fetch: unsafe fn(&Packed, &[u64], *mut u8) -> bool,
-    width: usize,
-}
-
-impl Kernel {
-    pub fn choose(stored: &DataType, has_dictionary: bool, returned: &DataType) -> Option<Self> {
-        use DataType::{Decimal32, Float32, Float64, UInt8, UInt16};
-        let width = returned.primitive_width()?;
-        macro_rules! by_width {
-            ($kernel:ident $(, $key:ty)?) => {
-                match width {
-                    1 => $kernel::<$($key,)? u8>,
-                    2 => $kernel::<$($key,)? u16>,
-                    4 => $kernel::<$($key,)? u32>,
-                    8 => $kernel::<$($key,)? u64>,
-                    16 => $kernel::<$($key,)? [u64; 2]>,
-                    _ => return None,
-                }
-            };
-        }
-        let fetch = match (has_dictionary, stored, returned) {
-            (true, UInt8, _) => by_width!(keyed, u8),
-            (true, UInt16, _) => by_width!(keyed, u16),
-            (false, ..) if stored == returned => by_width!(plain),
-            (false, Decimal32(..), Float64) => scaled::<false>,
-            (false, Decimal32(..), Float32) => scaled::<true>,
-            (false, Float32, Float64) => widened,
-            _ => return None,
-        };
-        Some(Self { fetch, width })
-    }
-
-    /// # Safety
-    /// This must be the kernel of `packed`, and every offset less than its length.
-    #[inline]
-    unsafe fn run(self, packed: &Packed, offsets: &[u64], out: Out<'_>) -> Result<()> {
-        assert_eq!(out.len(), offsets.len() * self.width);
-        // SAFETY: `out` has room for every value; the caller vouches for the rest.
-        if unsafe { (self.fetch)(packed, offsets, out.as_mut_ptr().cast()) } {
-            Ok(())
-        } else {
-            Err(Error::damaged("a cell points outside its dictionary"))
-        }
-    }
-}
-
-#[inline(always)]
-fn prefetch<T>(at: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing and cannot fault.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(at.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch reads nothing and cannot fault.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) at, options(nostack, readonly, preserves_flags));
-    }
-    let _ = at;
-}
-
-/// # Safety
-/// `packed` must store values of type `S`, every offset must be less than its length, and `out`
-/// must have room for one `T` for each offset. The same goes for the kernels that call this.
-#[inline(always)]
-unsafe fn each<S: Copy, T>(packed: &Packed, offsets: &[u64], out: *mut u8, mut decode: impl FnMut(S) -> T) {
-    let (values, out) = (packed.bytes().unwrap_or_default().as_ptr().cast::<S>(), out.cast::<T>());
-    // SAFETY: see above. Rows and offsets are in range.
-    let mut copy = |row: usize| unsafe {
-        out.add(row)
-            .write_unaligned(decode(values.add(*offsets.get_unchecked(row) as usize).read_unaligned()));
-    };
-    let early = offsets.len().saturating_sub(AHEAD);
-    for (row, &later) in offsets[offsets.len() - early..].iter().enumerate() {
-        prefetch(values.wrapping_add(later as usize));
-        copy(row);
-    }
-    (early..offsets.len()).for_each(copy);
-}
-
-unsafe fn plain<T: Copy>(packed: &Packed, offsets: &[u64], out: *mut u8) -> bool {
-    // SAFETY: see `each`.
-    unsafe { each(packed, offsets, out, |value: T| value) };
-    true
-}
-
-unsafe fn widened(packed: &Packed, offsets: &[u64], out: *mut u8) -> bool {
-    // SAFETY: see `each`.
-    unsafe { each::<f32, f64>(packed, offsets, out, f64::from) };
-    true
-}
-
-unsafe fn scaled<const NARROW: bool>(packed: &Packed, offsets: &[u64], out: *mut u8) -> bool {
-    let &DataType::Decimal32(_, scale) = packed.stored().data_type() else { return false };
-    let divisor = compact::divisor(scale);
-    // SAFETY: see `each`.
-    unsafe {
-        if NARROW {
-            each(packed, offsets, out, |scaled| compact::unscale(scaled, divisor) as f32);
-        } else {
-            each(packed, offsets, out, |scaled| compact::unscale(scaled, divisor));
-        }
-    }
-    true
-}
-
-unsafe fn keyed<K: Copy + Into<usize>, T: bytemuck::Pod>(
-    packed: &Packed,
-    offsets: &[u64],
-    out: *mut u8,
-) -> bool {
-    let Ok(dictionary) = bytemuck::try_cast_slice::<u8, T>(packed.dictionary_bytes().unwrap_or_default())
-    else {
-        return false;
-    };
-    let mut sound = true;
-    let decode = |key: K| {
-        dictionary.get(key.into()).copied().unwrap_or_else(|| {
-            sound = false;
-            T::zeroed()
-        })
-    };
-    // SAFETY: see `each`.
-    unsafe { each(packed, offsets, out, decode) };
-    sound
+fn bad_key() -> Error {
+    Error::damaged("a cell points outside its dictionary")
 }
 
 /// Hands `work` the chunks of a result, each with its first row: on all threads from
@@ -175,8 +43,9 @@ pub(super) fn in_chunks<T: Send>(
 fn write(packed: &Packed, kernel: Kernel, picks: &Picks, out: Out<'_>) -> Result<()> {
     assert_eq!(picks.bound(), packed.len());
     in_chunks(out, kernel.width, PARALLEL_CELLS, |start, out| {
+        let rows = Rows::Offsets(&picks.offsets()[start..start + out.len() / kernel.width]);
         // SAFETY: the offsets are less than the bound, which is the table's length.
-        unsafe { kernel.run(packed, &picks.offsets()[start..start + out.len() / kernel.width], out) }
+        if unsafe { kernel.run(packed, rows, picks.len(), out) } { Ok(()) } else { Err(bad_key()) }
     })
 }
 
@@ -246,20 +115,44 @@ impl Request<'_> {
         }
         assert_eq!(out.len(), self.rows() * kernel.width, "the output holds one value for each row");
         in_chunks(out, kernel.width, PARALLEL_CELLS, |mut start, out| {
+            // SAFETY: the pair's shape is the request's. If a position is out of range, the
+            // general way below finds it and says where.
+            if self
+                .pair(start..start + out.len() / kernel.width)
+                .is_some_and(|pair| unsafe { kernel.run(packed, pair, self.rows(), out) })
+            {
+                return Ok(());
+            }
             let mut room = [MaybeUninit::uninit(); BLOCK];
             let mut rest = out;
             while !rest.is_empty() {
                 let rows = BLOCK.min(self.rows() - start);
                 let block;
                 (block, rest) = rest.split_at_mut(rows * kernel.width);
-                let offsets = self.offsets(start, &mut room[..rows])?;
+                let offsets = Rows::Offsets(self.offsets(start, &mut room[..rows])?);
                 // SAFETY: no row is absent, so each offset is less than the table's length.
-                unsafe { kernel.run(packed, offsets, block) }.map_err(|e| table.blame(e))?;
+                if !unsafe { kernel.run(packed, offsets, self.rows(), block) } {
+                    return Err(table.blame(bad_key()));
+                }
                 start += rows;
             }
             Ok(())
         })?;
         Ok(true)
+    }
+
+    #[inline]
+    fn pair(&self, rows: std::ops::Range<usize>) -> Option<Rows<'_>> {
+        let shape = self.axes.shape()[..].try_into().ok()?;
+        match self.positions()? {
+            [Index::I32(o), Index::I32(d)] => {
+                Some(Rows::I32(Pair { indexes: [o.get(rows.clone())?, d.get(rows)?], shape }))
+            }
+            [Index::I64(o), Index::I64(d)] => {
+                Some(Rows::I64(Pair { indexes: [o.get(rows.clone())?, d.get(rows)?], shape }))
+            }
+            _ => None,
+        }
     }
 
     /// The values of `table`, if [`try_write`](Self::try_write) can gather them.

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cells;
+mod fetch;
 mod fill;
 mod index;
 mod kernel;
@@ -14,10 +15,10 @@ use arrow_array::{Array, ArrayRef, new_empty_array, new_null_array};
 use arrow_schema::DataType;
 
 pub use cells::Cells;
+pub(crate) use fetch::Kernel;
 pub use fill::fill_nulls;
 pub(crate) use index::NAN;
 pub use index::{AsIndex, Index, Indexes};
-pub(crate) use kernel::Kernel;
 pub use locate::Locate;
 pub use request::Request;
 
@@ -25,7 +26,7 @@ use crate::{Error, Matrix, Result, Table, threads};
 use picks::Picks;
 
 /// Below this many cells, waking another thread costs more than it saves.
-const PARALLEL_CELLS: usize = 12_000;
+const PARALLEL_CELLS: usize = 8_000;
 
 /// Read-ahead runs this far in front of a gather, so that it cannot push out its own pages.
 const READ_AHEAD_BYTES: usize = 256 << 20;

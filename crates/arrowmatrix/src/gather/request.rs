@@ -46,6 +46,11 @@ impl<'a> Request<'a> {
         self.rows
     }
 
+    /// The indexes, if they all hold plain positions.
+    pub(super) fn positions(&self) -> Option<&'a [Index<'a>]> {
+        self.labels.is_empty().then_some(self.indexes)
+    }
+
     pub(super) fn may_be_absent(&self) -> bool {
         self.labels.iter().any(|labels| labels.missing.is_some())
     }

@@ -81,6 +81,10 @@ impl Matrix {
 struct Cast(Table, DataType);
 
 impl Source for Cast {
+    fn check(&self) -> Result<()> {
+        self.0.check()
+    }
+
     fn blocks(&self) -> Result<Blocks> {
         self.0.blocks()
     }

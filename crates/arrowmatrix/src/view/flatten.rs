@@ -79,6 +79,10 @@ struct Layer {
 }
 
 impl Source for Layer {
+    fn check(&self) -> Result<()> {
+        self.stack.check()
+    }
+
     fn blocks(&self) -> Result<Blocks> {
         Ok(Blocks::even(self.stack.cells() / self.periods, 1 << 12))
     }

@@ -209,6 +209,10 @@ fn common_type(tables: &[&Table]) -> Result<DataType> {
 }
 
 impl Source for Stack {
+    fn check(&self) -> Result<()> {
+        self.layers.iter().flatten().try_for_each(Table::check)
+    }
+
     fn blocks(&self) -> Result<Blocks> {
         let (blocks, periods) = (self.first().blocks()?, self.layers.len());
         let starts = (0..blocks.count()).map(|block| blocks.cells(block).start * periods);

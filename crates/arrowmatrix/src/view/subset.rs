@@ -103,6 +103,10 @@ struct Plan {
 struct Subset(Table, Arc<Plan>);
 
 impl Source for Subset {
+    fn check(&self) -> Result<()> {
+        self.0.check()
+    }
+
     fn blocks(&self) -> Result<Blocks> {
         let Plan { rows, row_cells, columns } = &*self.1;
         Ok(Blocks::even(

@@ -39,6 +39,7 @@ impl Matrix {
 
     fn encode(&self, sink: &mut dyn Sink, format: Format, options: &WriteOptions) -> Result<()> {
         options.check()?;
+        self.check_before_copying(&options.progress)?;
         match format {
             Format::Feather => feather::write(self, sink, options),
             Format::Parquet => parquet::write(self, sink, options),

@@ -1,0 +1,294 @@
+//! The inner loops: fixed-width values fetched from their cells, with prefetching.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use arrow_schema::DataType;
+
+use crate::compact::{self, Packed};
+
+/// How many rows ahead of its read a value is prefetched. Indexes go twice as far.
+const AHEAD: usize = 128;
+
+/// Fewer rows than this fit in the CPU's own window of pending reads.
+const PREFETCH_ROWS: usize = 1 << 11;
+
+/// A result of this many rows would only push the table out of the cache, so it goes around it.
+const STREAM_ROWS: usize = 1 << 21;
+
+pub(super) type Out<'a> = &'a mut [MaybeUninit<u8>];
+
+/// Where the rows' cells are.
+#[derive(Clone, Copy)]
+pub(super) enum Rows<'a> {
+    /// Offsets that have been checked.
+    Offsets(&'a [u64]),
+    /// The commonest request, two indexes of positions, is checked in the loop itself: there the
+    /// arithmetic hides behind the waits for memory. That is a third faster than offsets first.
+    I32(Pair<'a, i32>),
+    I64(Pair<'a, i64>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pair<'a, T> {
+    pub indexes: [&'a [T]; 2],
+    pub shape: [usize; 2],
+}
+
+trait Places: Copy {
+    fn len(self) -> usize;
+    /// The offset of a row that is less than `len`, and whether it is in range.
+    unsafe fn offset(self, row: usize) -> (usize, bool);
+    fn prefetch_indexes(self, row: usize);
+}
+
+impl Places for &[u64] {
+    fn len(self) -> usize {
+        <[u64]>::len(self)
+    }
+
+    #[inline(always)]
+    unsafe fn offset(self, row: usize) -> (usize, bool) {
+        // SAFETY: the caller keeps `row` in range.
+        (unsafe { *self.get_unchecked(row) } as usize, true)
+    }
+
+    #[inline(always)]
+    fn prefetch_indexes(self, _row: usize) {}
+}
+
+impl<T: Copy + Into<i64>> Places for Pair<'_, T> {
+    fn len(self) -> usize {
+        self.indexes[0].len().min(self.indexes[1].len())
+    }
+
+    #[inline(always)]
+    unsafe fn offset(self, row: usize) -> (usize, bool) {
+        // SAFETY: the caller keeps `row` in range. A volatile read happens once, so the value
+        // that is checked is the one used, even if a Python thread is changing the array.
+        let at = |dim: usize| unsafe { self.indexes[dim].as_ptr().add(row).read_volatile() }.into() as u64;
+        let (origin, destination, [height, width]) = (at(0), at(1), self.shape.map(|n| n as u64));
+        (
+            origin.wrapping_mul(width).wrapping_add(destination) as usize,
+            origin < height && destination < width,
+        )
+    }
+
+    #[inline(always)]
+    fn prefetch_indexes(self, row: usize) {
+        self.indexes.iter().for_each(|index| prefetch::<true, _>(index.as_ptr().wrapping_add(row)));
+    }
+}
+
+/// Starts loading into the second-level cache or, for what is read `ONCE`, past it.
+#[inline(always)]
+fn prefetch<const ONCE: bool, T>(_at: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_NTA, _MM_HINT_T1, _mm_prefetch};
+        if ONCE { _mm_prefetch::<_MM_HINT_NTA>(_at.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(_at.cast()) }
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch reads nothing and cannot fault.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{0}]", in(reg) _at, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// # Safety
+/// `at` must have room for the value. After the last call with `STREAM`, call [`fence`].
+#[inline(always)]
+unsafe fn store<const STREAM: bool, T: Copy>(at: *mut T, value: T) {
+    // SAFETY: the caller vouches for `at`, and each copy has the value's own size.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        match size_of::<T>() {
+            8 if STREAM => {
+                return std::arch::x86_64::_mm_stream_si64(at.cast(), std::mem::transmute_copy(&value));
+            }
+            4 if STREAM => {
+                return std::arch::x86_64::_mm_stream_si32(at.cast(), std::mem::transmute_copy(&value));
+            }
+            _ => {}
+        }
+        at.write_unaligned(value);
+    }
+}
+
+fn fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has this instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
+/// One call's work. Whoever makes it vouches that its rows lie in `packed`, or in the pair's
+/// shape, which is that of `packed`; and that `out` has room for a value for each.
+struct Job<'a> {
+    packed: &'a Packed,
+    rows: Rows<'a>,
+    /// The rows of the whole gather, of which this is a part.
+    total: usize,
+    out: *mut u8,
+}
+
+impl Job<'_> {
+    /// Returns false if a row is out of range.
+    ///
+    /// # Safety
+    /// The table must store values of type `S`, and return values as wide as `T`.
+    #[inline(always)]
+    unsafe fn each<S: Copy, T: Copy>(&self, decode: impl FnMut(S) -> T) -> bool {
+        macro_rules! paced {
+            ($places:expr) => {
+                match self.total {
+                    ..PREFETCH_ROWS => self.copy::<false, false, S, T>($places, decode),
+                    PREFETCH_ROWS..STREAM_ROWS => self.copy::<true, false, S, T>($places, decode),
+                    _ => {
+                        let sound = self.copy::<true, true, S, T>($places, decode);
+                        fence();
+                        sound
+                    }
+                }
+            };
+        }
+        // SAFETY: the caller vouches for the types.
+        unsafe {
+            match self.rows {
+                Rows::Offsets(offsets) => paced!(offsets),
+                Rows::I32(pair) => paced!(pair),
+                Rows::I64(pair) => paced!(pair),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn copy<const PREFETCH: bool, const STREAM: bool, S: Copy, T: Copy>(
+        &self,
+        places: impl Places,
+        mut decode: impl FnMut(S) -> T,
+    ) -> bool {
+        const STEP: usize = 8;
+        let (values, out) =
+            (self.packed.bytes().unwrap_or_default().as_ptr().cast::<S>(), self.out.cast::<T>());
+        let (len, mut done) = (places.len(), 0);
+        // SAFETY: every row is less than `len`, and a value is read only if its offset is in range.
+        unsafe {
+            let announce = |row: usize| prefetch::<false, S>(values.wrapping_add(places.offset(row).0));
+            let mut copy = |row: usize| {
+                let (offset, sound) = places.offset(row);
+                if sound {
+                    store::<STREAM, T>(out.add(row), decode(values.add(offset).read_unaligned()));
+                }
+                sound
+            };
+            if PREFETCH {
+                (0..AHEAD.min(len)).for_each(announce);
+                while done + AHEAD + STEP <= len {
+                    if STREAM {
+                        places.prefetch_indexes(done + 3 * AHEAD);
+                    }
+                    for step in 0..STEP {
+                        announce(done + step + AHEAD);
+                        if !copy(done + step) {
+                            return false;
+                        }
+                    }
+                    done += STEP;
+                }
+            }
+            (done..len).all(copy)
+        }
+    }
+}
+
+/// The loop for one stored form and one returned type.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Kernel {
+    fetch: unsafe fn(&Job<'_>) -> bool,
+    pub(super) width: usize,
+}
+
+impl Kernel {
+    pub fn choose(stored: &DataType, has_dictionary: bool, returned: &DataType) -> Option<Self> {
+        use DataType::{Decimal32, Float32, Float64, UInt8, UInt16};
+        let width = returned.primitive_width()?;
+        let fetch = match (has_dictionary, stored, width) {
+            (true, UInt8, 4) => keyed::<u8, u32>,
+            (true, UInt8, 8) => keyed::<u8, u64>,
+            (true, UInt16, 4) => keyed::<u16, u32>,
+            (true, UInt16, 8) => keyed::<u16, u64>,
+            (true, ..) => return None,
+            (_, Decimal32(..), _) if *returned == Float64 => scaled::<false>,
+            (_, Decimal32(..), _) if *returned == Float32 => scaled::<true>,
+            (_, Float32, _) if *returned == Float64 => widened,
+            _ if stored != returned => return None,
+            (.., 1) => plain::<u8>,
+            (.., 2) => plain::<u16>,
+            (.., 4) => plain::<u32>,
+            (.., 8) => plain::<u64>,
+            (.., 16) => plain::<[u64; 2]>,
+            _ => return None,
+        };
+        Some(Self { fetch, width })
+    }
+
+    /// Fills `out`, for some rows of a gather of `total`. Returns false if a pair's position is
+    /// out of range, or a dictionary's key has no value.
+    ///
+    /// # Safety
+    /// This must be the kernel of `packed`. Offsets must be less than its length, and a pair's
+    /// shape must have that many cells.
+    #[inline]
+    pub(super) unsafe fn run(self, packed: &Packed, rows: Rows<'_>, total: usize, out: Out<'_>) -> bool {
+        let len = match rows {
+            Rows::Offsets(offsets) => offsets.len(),
+            Rows::I32(pair) => pair.len(),
+            Rows::I64(pair) => pair.len(),
+        };
+        assert_eq!(out.len(), len * self.width);
+        // SAFETY: `out` has room for every value, and `choose` matched the loop to the types.
+        unsafe { (self.fetch)(&Job { packed, rows, total, out: out.as_mut_ptr().cast() }) }
+    }
+}
+
+unsafe fn plain<T: Copy>(job: &Job<'_>) -> bool {
+    // SAFETY: see `Kernel::run`.
+    unsafe { job.each(|value: T| value) }
+}
+
+unsafe fn widened(job: &Job<'_>) -> bool {
+    // SAFETY: see `Kernel::run`.
+    unsafe { job.each::<f32, f64>(f64::from) }
+}
+
+unsafe fn scaled<const NARROW: bool>(job: &Job<'_>) -> bool {
+    let &DataType::Decimal32(_, scale) = job.packed.stored().data_type() else { return false };
+    let divisor = compact::divisor(scale);
+    // SAFETY: see `Kernel::run`.
+    unsafe {
+        if NARROW {
+            job.each(|x| compact::unscale(x, divisor) as f32)
+        } else {
+            job.each(|x| compact::unscale(x, divisor))
+        }
+    }
+}
+
+unsafe fn keyed<K: Copy + Into<usize>, T: bytemuck::Pod>(job: &Job<'_>) -> bool {
+    let Ok(dictionary) = bytemuck::try_cast_slice::<u8, T>(job.packed.dictionary_bytes().unwrap_or_default())
+    else {
+        return false;
+    };
+    let mut sound = true;
+    let decode = |key: K| {
+        dictionary.get(key.into()).copied().unwrap_or_else(|| {
+            sound = false;
+            T::zeroed()
+        })
+    };
+    // SAFETY: see `Kernel::run`.
+    unsafe { job.each(decode) && sound }
+}
