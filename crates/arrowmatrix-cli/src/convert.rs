@@ -22,15 +22,12 @@ Examples:
 /// The extension of DEST picks the format: .fmx (Feather, the fastest to read), .pmx (Parquet, the
 /// smallest), .omx, or .parquet or .csv for a long table. DEST appears only once it is whole.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(override_usage = "amx convert [OPTIONS] SOURCE... DEST", after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Args {
-    /// Files or globs: Feather, Parquet, OMX or long tables
-    #[arg(required = true, value_name = "SOURCE")]
-    sources: Vec<PathBuf>,
-    /// The file to write: .fmx, .pmx, .omx, .parquet or .csv
-    #[arg(value_name = "DEST")]
-    destination: PathBuf,
+    /// Each SOURCE, a file or a glob of any readable format, and then DEST
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// Replace DEST if it exists
     #[arg(long)]
     overwrite: bool,
@@ -114,6 +111,9 @@ fn old_and_new(text: &str) -> Result<(String, String)> {
 
 impl Args {
     pub fn run(self, out: &mut Outcome, progress: &Progress) -> Result<()> {
+        let Some((destination, sources @ [_, ..])) = self.files.split_last() else {
+            return Err(Error::invalid("name the file to write too: amx convert SOURCE... DEST"));
+        };
         let Tables { only, exclude, rename, dtype } = self.tables;
         let Layout { zones_from, subset, by, stack_periods, period_fill, flatten_periods, activitysim } =
             self.layout;
@@ -136,7 +136,7 @@ impl Args {
             write: WriteOptions { overwrite, compact, codec, level, page_cells, batch_cells, progress },
             ..ConvertOptions::default()
         };
-        out.warnings = arrowmatrix_convert::convert(&self.sources, &self.destination, &options)?;
+        out.warnings = arrowmatrix_convert::convert(sources, destination, &options)?;
         Ok(())
     }
 }

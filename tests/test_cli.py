@@ -1,0 +1,186 @@
+"""The amx command, as a person or a script uses it."""
+
+import json
+import os
+import subprocess
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pytest
+from omx_files import assert_same_tables, make_omx, read_tables, skim
+
+TABLES = {
+    name: skim((4, 4), seed=n) / 4 for n, name in enumerate(["DIST", "T[x]", "T__AM", "T__PM"])
+}
+
+
+@pytest.fixture
+def skims(tmp_path):
+    return make_omx(tmp_path / "skims.omx", TABLES, {"zone": [101, 102, 205, 7]})
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ("--only T__*", ["T__AM", "T__PM"]),
+        ("--only T[x] --only DIST", ["DIST", "T[x]"]),
+        ("--only T* --exclude *__PM", ["T[x]", "T__AM"]),
+    ],
+)
+def test_choosing_tables(options, names, cli, skims, tmp_path):
+    cli("convert", skims, tmp_path / "a.fmx", *options.split())
+    assert_same_tables(read_tables(tmp_path / "a.fmx"), {name: TABLES[name] for name in names})
+
+
+def test_options_combine(cli, skims, tmp_path):
+    options = "--only DIST --rename DIST=MILES --dtype float32 --subset 7,101 --by zone --level 9"
+    cli("convert", skims, tmp_path / "a.pmx", *options.split())
+    expected = TABLES["DIST"][np.ix_([3, 0], [3, 0])].astype("f4")
+    assert_same_tables(read_tables(tmp_path / "a.pmx"), {"MILES": expected})
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [(1e39, "float32"), (7e4, "float16"), (0.5, "int32"), (256, "uint8"), (np.nan, "int64")],
+)
+def test_a_cast_never_changes_a_number(value, dtype, cli, tmp_path):
+    source = make_omx(tmp_path / "a.omx", {"A": [[1, value]]})
+    assert (
+        'table "A"' in cli("convert", source, tmp_path / "a.fmx", "--dtype", dtype, code=1).stderr
+    )
+    assert not (tmp_path / "a.fmx").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ("convert skims.omx skims.omx", 1, "--overwrite"),
+        ("convert skims.omx a.txt", 1, "extension"),
+        ("convert skims.omx nowhere/a.fmx", 1, "folder"),
+        ("convert absent.omx a.fmx", 1, "absent.omx"),
+        ("convert skims.omx a.fmx --only DSIT", 1, '"DIST"'),
+        ("convert skims.omx a.fmx --dtype double", 2, "float64"),
+        ("convert skims.omx a.fmx --rename DIST", 2, "OLD=NEW"),
+        ("convert skims.omx a.fmx --overwite", 2, "--overwrite"),
+        ("convert skims.omx a.fmx --flatten-periods --stack-periods AM", 2, "cannot be used with"),
+        ("convert skims.omx", 1, "DEST"),
+        ("get skims.omx DIST 0 4", 1, "4"),
+        ("get skims.omx DIST 0 -1", 1, "-1"),
+        ("get skims.omx DIST 0 1.5", 1, "1.5"),
+        ("get skims.omx DIST 0", 1, "one index each"),
+        ("get skims.omx DIST 101 103 --by zone", 1, "103"),
+        ("get skims.omx DIST 0 0 --by zones", 1, '"zone"'),
+        ("diff skims.omx absent.fmx", 2, "absent.fmx"),
+        ("diff skims.omx skims.omx --tolerance -1", 2, "tolerance"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, code, cause, cli, skims, monkeypatch):
+    monkeypatch.chdir(skims.parent)
+    result = cli(*arguments.split(), code=code)
+    [line] = result.stderr.splitlines()
+    assert (result.stdout, line[:7]) == ("", "error: ")
+    assert cause in line
+    assert os.listdir() == ["skims.omx"]
+
+
+@pytest.mark.parametrize("extension", ["fmx", "pmx", "omx"])
+def test_info_get_and_verify(extension, cli, skims, tmp_path):
+    path = tmp_path / f"a.{extension}"
+    with h5py.File(skims, "a") as file:
+        file.attrs.update({"year": 2050, "NA": np.nan, "code": "007", "range": [0.5, 2]})
+    cli("convert", skims, path)
+    info = json.loads(cli("info", path, "--json").stdout)
+    assert (info["shape"], info["bytes"]) == ([4, 4], path.stat().st_size)
+    assert info["attrs"] == {"year": 2050, "NA": "NaN", "code": "007", "range": [0.5, 2]}
+    assert [(t["name"], t["type"]) for t in info["tables"]] == [
+        (name, "float64") for name in TABLES
+    ]
+    assert all(table["encoding"] and table["bytes"] for table in info["tables"])
+    assert all(word in cli("info", path).stdout for word in ["(4, 4)", "101, 102, 205, 7", *TABLES])
+    assert float(cli("get", path, "DIST", "2", "3").stdout) == TABLES["DIST"][2, 3]
+    assert (
+        float(cli("get", path, "DIST", "205", "7", "--by", "zone").stdout) == TABLES["DIST"][2, 3]
+    )
+    assert ("every byte" in cli("verify", path).stdout) == (extension != "omx")
+
+
+def test_names_cannot_steer_the_terminal(cli, tmp_path):
+    path = make_omx(tmp_path / "a.omx", {"a\x1b[2J\nb": skim((2, 2))})
+    assert "a\\u{1b}[2J\\nb" in cli("info", path).stdout
+
+
+def test_a_closed_pipe_is_no_error(cli, skims):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for arguments in (["info", skims], ["--help"], ["completions", "bash"]):
+        result = subprocess.run(
+            cli(*arguments).args, stdout=writer, stderr=subprocess.PIPE, check=True
+        )
+        assert result.stderr == b""
+    os.close(writer)
+
+
+@pytest.mark.parametrize("command", ["convert", "info", "get", "verify", "diff", "completions"])
+def test_help_has_an_example_and_completions_know_the_command(command, cli):
+    assert f"  amx {command} " in cli(command, "--help").stdout
+    assert command in cli("completions", "zsh").stdout
+
+
+def test_diff_counts_cells_as_numpy_does(cli, tmp_path):
+    before = skim((700, 700))
+    after = (
+        before
+        + (np.random.default_rng(1).random(before.shape) < 0.01) * skim(before.shape, seed=2) / 4
+    )
+    a = make_omx(tmp_path / "a.omx", {"T": before}, chunks=(9, 700))
+    cli("convert", make_omx(tmp_path / "b.omx", {"T": after}), tmp_path / "b.pmx")
+    gap = np.abs(after - before)
+    row, column = np.unravel_index(gap.argmax(), gap.shape)
+    for tolerance in (0, 10):
+        assert cli("diff", a, tmp_path / "b.pmx", "--tolerance", str(tolerance), code=1).stdout == (
+            f'table "T": {(gap > tolerance).sum()} of 490000 cells differ, by at most {gap.max()}; '
+            f"at ({row}, {column}), {before[row, column]} and {after[row, column]}\n"
+        )
+    assert cli("diff", a, tmp_path / "b.pmx", "--tolerance", str(gap.max())).stdout == ""
+
+
+def test_diff_names_tables_lookups_and_shapes(cli, tmp_path):
+    a = make_omx(
+        tmp_path / "a.omx", {"A": skim((2, 2)), "B": skim((2, 2))}, {"zone": [1, 2], "x": [0]}
+    )
+    b = make_omx(tmp_path / "b.omx", {"B": skim((2, 3)), "C": skim((2, 3))}, {"zone": [1, 3]})
+    assert cli("diff", a, b, code=1).stdout.splitlines() == [
+        "the shapes differ: (2, 2) and (2, 3)",
+        'lookup "x" is only in the first',
+        'lookup "zone": 1 of 2 values differ; at 1, 2 and 3',
+        'table "A" is only in the first',
+        'table "C" is only in the second',
+    ]
+
+
+def test_diff_passes_a_float32_copy_with_a_tolerance(cli, tmp_path):
+    source = make_omx(tmp_path / "a.omx", {"A": skim((9, 9)) / 7})
+    cli("convert", source, tmp_path / "a.fmx", "--dtype", "float32")
+    cli("diff", source, tmp_path / "a.fmx", code=1)
+    notes = cli("diff", source, tmp_path / "a.fmx", "--relative-tolerance", "1e-7").stdout
+    assert notes == 'note: the types differ: table "A" (float64 and float32)\n'
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "differing"),
+    [
+        ([np.nan, 0.0, np.inf], [-np.nan, -0.0, np.inf], 0),
+        ([np.nan, None, np.inf], [None, 0.0, -np.inf], 3),
+        ([2**62, 1, None], [2**62 + 1, 1, None], 1),
+        ([2**62 + 1, 2**62, 3], [2.0**62, 2.0**62, 3.0], 1),
+        (["a", None, "c"], pa.array(["a", "null", "c"]).dictionary_encode(), 1),
+    ],
+)
+def test_diff_at_the_edges(first, second, differing, cli, tmp_path):
+    paths = [tmp_path / "a.fmx", tmp_path / "b.fmx"]
+    for path, values in zip(paths, (first, second), strict=True):
+        pyarrow.feather.write_feather(pa.table({"A": values}, metadata={"SHAPE": "(3,)"}), path)
+    report = cli("diff", *paths, code=min(differing, 1)).stdout
+    assert f"{differing} of 3 cells differ" in report if differing else report == ""

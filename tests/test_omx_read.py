@@ -1,0 +1,254 @@
+"""OMX as it is really written, against h5py."""
+
+import json
+
+import arrowmatrix as amx
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+import tables as pytables
+from omx_files import assert_same_tables, make_omx, noise, read_tables, skim
+
+# Whatever a conversion leaves out is a warning.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+NUMBERS = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+
+STORAGE = {
+    "contiguous": {},
+    "chunks": {"chunks": (7, 53)},
+    "tiles": {"chunks": (16, 10), "compression": "gzip", "shuffle": True},
+    "columns": {"chunks": (37, 1), "compression": "gzip"},
+    "oversized": {"chunks": (300, 64), "maxshape": (None, None), "compression": 1, "shuffle": True},
+    "shuffle": {"chunks": (8, 8), "shuffle": True},
+    "fletcher32": {"chunks": (8, 53), "fletcher32": True},
+    "all three": {"chunks": (8, 53), "compression": 9, "shuffle": True, "fletcher32": True},
+    "lzf": {"chunks": (8, 53), "compression": "lzf", "shuffle": True},
+    "blosc": {"chunks": (20, 53), **hdf5plugin.Blosc(cname="zstd")},
+    "blosc lz4": {"chunks": (20, 53), **hdf5plugin.Blosc(shuffle=hdf5plugin.Blosc.BITSHUFFLE)},
+    "blosc2": {"chunks": (20, 30), **hdf5plugin.Blosc2(cname="zstd")},
+    "zstd": {"chunks": (20, 53), "shuffle": True, **hdf5plugin.Zstd()},
+    "lz4": {"chunks": (20, 53), **hdf5plugin.LZ4()},
+    "bzip2": {"chunks": (20, 53), **hdf5plugin.BZip2()},
+    "bitshuffle": {"chunks": (20, 53), **hdf5plugin.Bitshuffle()},
+    "new index": {"chunks": (5, 9), "compression": 1, "libver": "latest"},
+    "growing": {"chunks": (5, 53), "maxshape": (None, 53), "compression": 1, "libver": "latest"},
+}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "source.omx"
+
+
+@pytest.fixture
+def reads_as_h5py(tmp_path):
+    def check(path, extension="fmx"):
+        converted = tmp_path / f"converted.{extension}"
+        amx.convert(path, converted)
+        assert_same_tables(read_tables(converted), read_tables(path))
+
+    return check
+
+
+@pytest.fixture
+def info(cli):
+    return lambda path: json.loads(cli("info", path, "--json").stdout)
+
+
+@pytest.mark.parametrize("extension", ["fmx", "pmx"])
+def test_real_files(omx_file, extension, reads_as_h5py):
+    reads_as_h5py(omx_file, extension)
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+def test_every_type_in_every_storage(storage, source, reads_as_h5py):
+    tables = {"zeros": np.zeros((37, 53)), "flags": skim((37, 53)) > 50}
+    for dtype in (order + number for number in NUMBERS for order in "<>"):
+        tables[f"noise {dtype}"] = noise((37, 53), dtype)
+        tables[f"skim {dtype}"] = skim((37, 53), dtype)
+    reads_as_h5py(make_omx(source, tables, **STORAGE[storage]))
+
+
+@pytest.mark.parametrize("storage", [{"compression": "szip"}, {"scaleoffset": 2}])
+def test_rare_filters(storage, source, reads_as_h5py):
+    tables = {dtype: skim((40, 50), dtype) for dtype in ("f4", "f8")}
+    reads_as_h5py(make_omx(source, tables, chunks=(16, 16), **storage))
+
+
+@pytest.mark.parametrize("library", ["zlib", "bzip2", "blosc", "blosc:zstd", "blosc2:zstd"])
+@pytest.mark.parametrize("fletcher32", [False, True])
+def test_pytables_filters(library, fletcher32, source, tmp_path):
+    tables = {"a": skim((300, 300), "f4"), "b": noise((300, 300)), "c": np.zeros((300, 300))}
+    filters = pytables.Filters(7, library, fletcher32=fletcher32)
+    with pytables.open_file(source, "w", filters=filters) as file:
+        for name, values in tables.items():
+            file.create_carray("/data", name, obj=values, createparents=True)
+    amx.convert(source, tmp_path / "a.fmx")
+    assert_same_tables(read_tables(tmp_path / "a.fmx"), tables)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_shape_in_any_chunks(seed, source, reads_as_h5py):
+    rng = np.random.default_rng(seed)
+    ndims = 1 + seed % 4
+    shape = tuple(rng.integers(1, [200_000, 600, 70, 24][ndims - 1], ndims))
+    with h5py.File(source, "w") as file:
+        file["data/whole"] = noise(shape)
+        for number in range(4):
+            chunks = tuple(
+                n if rng.random() < 0.4 else rng.integers(n // 6, n + 3) + 1 for n in shape
+            )
+            storage = {"chunks": chunks, "maxshape": (None,) * ndims, "shuffle": number % 2 == 0}
+            values = noise(shape, rng.choice(NUMBERS), number)
+            file.create_dataset(f"data/{number}", data=values, **storage)
+    reads_as_h5py(source)
+
+
+@pytest.mark.parametrize("chunks", [(1500, 1500), (1450, 400)])
+def test_chunks_larger_than_a_block(chunks, source, reads_as_h5py):
+    values = np.arange(1500 * 1500).reshape(1500, 1500)
+    reads_as_h5py(make_omx(source, {"a": values, "b": -values}, chunks=chunks, shuffle=True))
+
+
+def test_cells_never_written_hold_the_fill_value(source, reads_as_h5py):
+    with h5py.File(source, "w") as file:
+        for dtype, fill in [("<f8", None), ("<f4", np.nan), (">i2", -7)]:
+            storage = {"shape": (20, 30), "dtype": dtype, "fillvalue": fill}
+            file.create_dataset(f"data/whole {dtype}", **storage)
+            file.create_dataset(f"data/none {dtype}", chunks=(6, 7), **storage)
+            some = file.create_dataset(
+                f"data/some {dtype}", chunks=(6, 7), compression=1, **storage
+            )
+            some[8:14, 3:9] = 5
+    reads_as_h5py(source)
+
+
+def test_an_unknown_filter_is_named_and_can_be_left_out(source, cli, tmp_path):
+    make_omx(source, {"good": skim((16, 16))})
+    with h5py.File(source, "a") as file:
+        file.create_dataset("data/odd", data=skim((16, 16)), **hdf5plugin.Zfp(reversible=True))
+    error = cli("convert", source, tmp_path / "a.fmx", code=1).stderr
+    assert all(word in error for word in ("32013", "ZFP", '"odd"', "--exclude"))
+    cli("convert", source, tmp_path / "a.fmx", "--exclude", "odd")
+
+
+@pytest.mark.parametrize("storage", [{"fletcher32": True}, {"compression": "gzip"}])
+def test_a_damaged_chunk_is_an_error(storage, source, cli, tmp_path):
+    make_omx(source, {"A": skim((16, 16)), "B": noise((16, 16))}, chunks=(8, 16), **storage)
+    with h5py.File(source) as file:
+        chunk = file["data/B"].id.get_chunk_info(1)
+    damaged = bytearray(source.read_bytes())
+    damaged[chunk.byte_offset + chunk.size // 2] ^= 1
+    source.write_bytes(damaged)
+    for command in [("convert", source, tmp_path / "a.fmx"), ("verify", source)]:
+        assert 'table "B": the file is damaged' in cli(*command, code=1).stderr
+
+
+@pytest.mark.parametrize("stated", [None, [9, 9], [3], "nonsense"])
+def test_the_data_gives_the_shape(stated, source):
+    with h5py.File(source, "w") as file:
+        file["data/A"] = skim((3, 4, 2))
+        if stated:
+            file.attrs["SHAPE"] = stated
+    assert amx.open(source).shape == (3, 4, 2)
+
+
+@pytest.mark.parametrize("version", ["0.2", np.bytes_("0.2"), [b"0.2"], 0.2, np.float32([0.2])])
+def test_versions(version, source):
+    with h5py.File(make_omx(source, {"A": skim((2, 2))}), "a") as file:
+        file.attrs["OMX_VERSION"] = version
+    assert amx.open(source).omx_version == "0.2"
+
+
+@pytest.mark.parametrize("extension", ["fmx", "pmx", "omx"])
+def test_no_matrices(extension, source, cli, info, tmp_path):
+    with h5py.File(make_omx(source, {}, {"zone": [4, 5, 6]}), "a") as file:
+        file.attrs["SHAPE"] = [3, 3]
+    cli("convert", source, tmp_path / f"a.{extension}")
+    found = info(tmp_path / f"a.{extension}")
+    assert (found["shape"], found["tables"], len(found["lookups"])) == ([3, 3], [], 1)
+
+
+@pytest.mark.parametrize("track_order", [False, True])
+def test_names_stay_verbatim_and_in_order(track_order, source, reads_as_h5py):
+    names = ["z last", "a.b", "time[min]", "durée (é)", " padded ", "距離", "10", "9", "A", "a"]
+    reads_as_h5py(make_omx(source, dict.fromkeys(names, skim((2, 2))), track_order=track_order))
+
+
+def test_a_user_block_before_the_data(source, reads_as_h5py):
+    with h5py.File(source, "w", userblock_size=1024) as file:
+        file.create_dataset("data/A", data=skim((9, 9)), compression=1)
+    reads_as_h5py(source)
+
+
+@pytest.mark.parametrize(
+    ("attrs", "dims"),
+    [
+        ({}, ["origin", "destination"]),
+        ({"DIM": 0}, ["origin"]),
+        ({"DIM": [1.0]}, ["destination"]),
+        ({"DIM": "row"}, ["origin"]),
+        ({"DIM": np.array([b"col"])}, ["destination"]),
+        ({"dim": np.uint8(1)}, ["destination"]),
+        ({"dims": [0, 1]}, ["origin", "destination"]),
+        ({"dims": "0"}, ["origin"]),
+        ({"DIM": 2}, []),
+        ({"DIM": "zones"}, ["origin", "destination"]),
+    ],
+)
+def test_the_axis_attribute(attrs, dims, source, info):
+    with h5py.File(make_omx(source, {"A": skim((3, 3, 2))}, {"zone": [7, 8, 9]}), "a") as file:
+        file["lookup/zone"].attrs.update(attrs)
+    assert info(source)["lookups"][0]["dims"] == dims
+
+
+def test_lookups_bind_by_length_and_find_cells(source, cli, info):
+    lookups = {"from": [70_000, 5, 900], "to": np.array([b"b", b"a"]), "odd": [1], "dup": [1, 1, 2]}
+    make_omx(source, {"A": np.arange(6).reshape(3, 2)}, lookups)
+    found = {item["name"]: (item["dims"], item["is_index"]) for item in info(source)["lookups"]}
+    assert found == {
+        "dup": (["origin"], False),
+        "from": (["origin"], True),
+        "odd": ([], True),
+        "to": (["destination"], True),
+    }
+    assert cli("get", source, "A", "900", "a", "--by", "from").stdout == "5\n"
+
+
+def test_what_is_left_out_is_named(source, cli, tmp_path):
+    other = make_omx(tmp_path / "other.omx", {"A": skim((2, 2))})
+    with h5py.File(make_omx(source, {"A": skim((2, 2))}), "a") as file:
+        file["notes/readme"] = "text"
+        file["data/nested/B"] = skim((2, 2))
+        file["data/words"] = np.full((2, 2), b"x")
+        file["data/complex"] = np.zeros((2, 2), complex)
+        file["data/alias"] = h5py.SoftLink("/data/A")
+        file["data/dangling"] = h5py.SoftLink("/nowhere")
+        file["data/abroad"] = h5py.ExternalLink(other, "/data/A")
+        file["data/detour"] = h5py.SoftLink("/data/abroad")
+        file.create_dataset("data/outside", (2, 2), "u1", external=[(other, 0, 4)])
+        file["lookup/grid"] = skim((2, 2))
+        file["data"].attrs["owner"] = "us"
+        file["data/A"].attrs["pair"] = np.zeros(1, "i4,f8")
+    warnings = cli("convert", source, tmp_path / "a.fmx").stderr
+    assert list(read_tables(tmp_path / "a.fmx")) == ["A", "alias"]
+    names = "notes nested words complex dangling abroad detour outside grid owner pair"
+    for name in names.split():
+        assert f'{name}"' in warnings
+
+
+def test_different_shapes_are_named_with_the_way_out(source, cli, tmp_path):
+    make_omx(source, {"TAZ_A": skim((3, 3)), "TAZ_B": skim((3, 3)), "TAP_A": skim((2, 2))})
+    error = cli("convert", source, tmp_path / "a.fmx", code=1).stderr
+    assert '(2, 2) in "TAP_A"; (3, 3) in "TAZ_A", "TAZ_B"' in error
+    assert "--only" in error
+    cli("convert", source, tmp_path / "a.fmx", "--only", "TAZ_*")
+    assert list(read_tables(tmp_path / "a.fmx")) == ["TAZ_A", "TAZ_B"]
+
+
+def test_other_hdf5_is_refused(source, cli):
+    with h5py.File(source, "w") as file:
+        file["trips"] = [1, 2]
+    assert "not OMX" in cli("info", source, code=1).stderr

@@ -1,0 +1,182 @@
+"""Going back to OMX with nothing lost."""
+
+import json
+import pickle
+
+import arrowmatrix as amx
+import h5py
+import numpy as np
+import openmatrix
+import pyarrow as pa
+import pyarrow.feather
+import pytest
+import tables as pytables
+from omx_files import assert_same_tables, make_omx, noise, read_everything, read_tables, skim
+from openmatrix import validator
+
+# Whatever a conversion leaves out is a warning.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+ATTRS = {
+    "NA": np.float32("nan"),
+    "count": np.int16(-3),
+    "huge": np.uint64(2**64 - 1),
+    "big-endian": np.array([1.5, 2.5], ">f8"),
+    "grid": np.arange(6, dtype="u1").reshape(2, 3),
+    "long": np.arange(8000.0),
+    "flag": True,
+    "text": "durée",
+    "texts": ["a", "", "é"],
+    "fixed": np.bytes_("minutes"),
+    "fixed texts": np.array([b"ab", b"c"], "S9"),
+    "blank": "",
+    "none": h5py.Empty("f4"),
+    "no text": h5py.Empty("S1"),
+    "no items": np.zeros(0, "i4"),
+    "latin-1": np.bytes_(b"dur\xe9e"),
+    "variable latin-1": b"dur\xe9e",
+    "zeros inside": np.bytes_(b"a\0\xffb"),
+    "opaque": np.void(b"\0\1\2\0"),
+    "pickle": np.bytes_(pickle.dumps(("minutes",), 0)),
+    "unité": 1,
+}
+
+LOOKUPS = {
+    "gaps": np.array([70_000, 5, 2**40]),
+    "districts": np.array([1, 1, 2], ">u2"),
+    "jobs": np.array([0.5, np.nan, 2], "f4"),
+    "fixed": np.array([b"north", b"", b"east"], "S12"),
+    "variable": np.array(["é", "b", ""], h5py.string_dtype()),
+    "latin-1": np.array([b"\xe9", b"b", b"c"]),
+    "flags": np.array([True, False, True]),
+    "fits nothing": np.arange(7),
+    "empty": np.zeros(0, "i4"),
+}
+
+
+@pytest.fixture
+def round_trip(tmp_path):
+    def there_and_back(source, extension="fmx", **options):
+        between, back = tmp_path / f"between.{extension}", tmp_path / "back.omx"
+        amx.convert(source, between, **options)
+        amx.convert(between, back)
+        return back
+
+    return there_and_back
+
+
+@pytest.mark.parametrize("extension", ["fmx", "pmx"])
+def test_real_files_come_back_whole(omx_file, extension, round_trip, capsys):
+    back = round_trip(omx_file, extension)
+    assert read_everything(back) == read_everything(omx_file)
+    validator.run_checks(str(back))
+    is_flat = next(iter(read_tables(back).values())).ndim == 2
+    assert ("Overall :  Pass" in capsys.readouterr().out) == is_flat
+
+
+@pytest.mark.parametrize("extension", ["fmx", "pmx"])
+@pytest.mark.parametrize("options", [{}, {"compact": True}, {"compression": "lz4"}])
+def test_every_type_lookup_and_attribute_comes_back(extension, options, round_trip, tmp_path):
+    types = ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", ">f8"]
+    tables = {f"é [{dtype}]": noise((3, 3), dtype) for dtype in types} | {"flags": np.eye(3) > 0}
+    source = make_omx(tmp_path / "source.omx", tables, LOOKUPS, track_order=True)
+    with h5py.File(source, "a") as file:
+        file["lookup/gaps"].attrs["dim"] = "col"
+        for owner in (file, file["data/flags"], file["lookup/jobs"]):
+            owner.attrs.update(ATTRS)
+    assert read_everything(round_trip(source, extension, **options)) == read_everything(source)
+
+
+def test_pickles_stay_bytes(tmp_path):
+    with h5py.File(make_omx(tmp_path / "a.omx", {"A": skim((2, 2))}), "a") as file:
+        file.attrs["pickle"] = ATTRS["pickle"]
+    assert amx.open(tmp_path / "a.omx").attrs["pickle"] == bytes(ATTRS["pickle"])
+
+
+@pytest.mark.parametrize(
+    "shape", [(700, 701), (100_001,), (2, 40_000), (3, 200, 201), (0, 4), (4, 0)]
+)
+@pytest.mark.parametrize("options", [{}, {"compression": "none"}, {"level": 6}])
+def test_any_shape(shape, options, tmp_path):
+    tables = {"a": skim(shape, "f4"), "b": noise(shape, "i2")}
+    amx.convert(make_omx(tmp_path / "a.omx", tables), tmp_path / "b.omx", **options)
+    assert_same_tables(read_tables(tmp_path / "b.omx"), tables)
+    assert_same_tables({name: amx.open(tmp_path / "b.omx")[name] for name in tables}, tables)
+
+
+def test_a_chunk_index_of_several_levels(cli, tmp_path):
+    tables = {"a": skim((150, 20_000), "u1")}
+    cli("convert", make_omx(tmp_path / "a.omx", tables), tmp_path / "b.omx")
+    assert_same_tables(read_tables(tmp_path / "b.omx"), tables)
+
+
+def test_the_same_bytes_on_any_number_of_threads(cli, tmp_path):
+    source = make_omx(tmp_path / "a.omx", {name: skim((600, 600)) for name in "abc"})
+    for threads in (1, 7):
+        cli("convert", source, tmp_path / f"{threads}.omx", "--threads", str(threads))
+    assert (tmp_path / "1.omx").read_bytes() == (tmp_path / "7.omx").read_bytes()
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_openmatrix_and_pytables_read_and_extend_it(count, tmp_path):
+    path, tables = tmp_path / "a.omx", {f"T{n:02}": skim((3, 3), seed=n) for n in range(count)}
+    amx.write(
+        path, tables, lookups={"zone": [5, 6, 9], "name": ["a", "b", "é"]}, attrs={"by": "me"}
+    )
+    with openmatrix.open_file(str(path), "a") as file:
+        assert (file.list_matrices(), file.shape()) == (list(tables), (3, 3))
+        assert file.mapping("zone") == {5: 0, 6: 1, 9: 2}
+        file["U"] = tables["U"] = skim((3, 3))
+    # openmatrix 0.3.5 lists the nodes that PyTables takes for a CArray.
+    with pytables.open_file(path) as file:
+        assert_same_tables(
+            {node.name: node[:] for node in file.list_nodes("/data", "CArray")}, tables
+        )
+        assert file.root._v_attrs["OMX_VERSION"] == b"0.2"
+        assert file.root.lookup.name[:].tolist() == [b"a", b"b", "é".encode()]
+    assert amx.open(path).list_matrices() == list(tables)
+
+
+def test_pytables_own_arrays_stay_readable(round_trip, tmp_path):
+    with pytables.open_file(tmp_path / "a.omx", "w") as file:
+        file.create_earray("/data", "grown", obj=skim((3, 3)), createparents=True)
+        file.create_array("/data", "whole", skim((3, 3))).attrs.units = "miles"
+        file.create_carray("/lookup", "zone", obj=np.arange(3), createparents=True)
+    with pytables.open_file(round_trip(tmp_path / "a.omx")) as file:
+        assert [node.name for node in file.list_nodes("/data", "CArray")] == ["grown", "whole"]
+        assert file.root.data.whole.attrs.units == "miles"
+        assert file.root.lookup.zone[:].tolist() == [0, 1, 2]
+
+
+def test_dimensions_and_bindings_survive(cli, tmp_path):
+    source = make_omx(
+        tmp_path / "a.omx", {f"T__{p}": skim((2, 2)) for p in ("AM", "PM")}, {"zone": [4, 5]}
+    )
+    cli("convert", source, tmp_path / "a.fmx", "--stack-periods", "AM,PM")
+    cli("convert", tmp_path / "a.fmx", tmp_path / "b.omx")
+    before, after = (
+        json.loads(cli("info", tmp_path / n, "--json").stdout) for n in ("a.fmx", "b.omx")
+    )
+    assert after["dims"] == before["dims"]
+    assert [item["dims"] for item in after["lookups"]] == [before["dims"][:2], before["dims"][2:]]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "cause"),
+    [("A", [1.0, None], "nulls"), ("A", ["a", "b"], "text"), ("km/h", [1, 2], "--rename")],
+)
+def test_what_omx_cannot_hold_is_refused(name, values, cause, cli, tmp_path):
+    pyarrow.feather.write_feather(
+        pa.table({name: values}, metadata={"SHAPE": "(1, 2)"}), tmp_path / "a.fmx"
+    )
+    error = cli("convert", tmp_path / "a.fmx", tmp_path / "a.omx", code=1).stderr
+    assert cause in error
+    assert f'"{name}"' in error
+    assert [path.name for path in tmp_path.iterdir()] == ["a.fmx"]
+
+
+@pytest.mark.parametrize("options", ["--codec zstd", "--level 10", "--compact", "--page-cells 8"])
+def test_options_that_omx_lacks_are_refused(options, cli, tmp_path):
+    source = make_omx(tmp_path / "a.omx", {"A": skim((2, 2))})
+    cli("convert", source, tmp_path / "b.omx", *options.split(), code=1)
+    assert not (tmp_path / "b.omx").exists()
