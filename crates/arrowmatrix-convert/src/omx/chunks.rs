@@ -107,7 +107,7 @@ impl Grid {
         bytes.resize(self.chunk_bytes, 0);
         if deflated { codec::inflate(&stored.0, bytes) } else { filters.undo(skipped, &stored.0, bytes) }?;
         let worth_checking = self.zeros.get().is_none() && stored.0.len() < self.chunk_bytes / ZEROS_RATIO;
-        if worth_checking && bytes.chunks(256).all(|run| run.iter().fold(0, |any, byte| any | byte) == 0) {
+        if worth_checking && codec::is_zero(bytes) {
             self.zeros.get_or_init(|| stored);
         }
         Ok(if shuffled { Content::Planes } else { Content::Values })

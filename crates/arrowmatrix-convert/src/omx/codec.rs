@@ -6,18 +6,14 @@ use arrowmatrix::{Error, Result};
 use libdeflater::{CompressionLvl, Compressor, Decompressor};
 use multiversion::multiversion;
 
-/// libdeflate is the faster on dense values, and zlib-rs on the long runs of sparse ones.
-const SPARSE_RATIO: usize = 16;
+pub fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(256).all(|run| run.iter().fold(0, |any, byte| any | byte) == 0)
+}
 
 /// Inflates a zlib stream that has to fill `out` exactly and match its checksum.
 pub fn inflate(stored: &[u8], out: &mut [u8]) -> Result<()> {
-    thread_local!(static DENSE: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
-    let inflated = if out.len() / SPARSE_RATIO < stored.len() {
-        DENSE.with_borrow_mut(|inflater| inflater.zlib_decompress(stored, out).ok())
-    } else {
-        let (bytes, code) = zlib_rs::decompress_slice(out, stored, zlib_rs::InflateConfig::default());
-        (code == zlib_rs::ReturnCode::Ok).then_some(bytes.len())
-    };
+    thread_local!(static INFLATER: RefCell<Decompressor> = RefCell::new(Decompressor::new()));
+    let inflated = INFLATER.with_borrow_mut(|inflater| inflater.zlib_decompress(stored, out).ok());
     if inflated == Some(out.len()) {
         Ok(())
     } else {
@@ -26,23 +22,35 @@ pub fn inflate(stored: &[u8], out: &mut [u8]) -> Result<()> {
 }
 
 /// Fills `out` with values of `width` bytes from byte planes, starting at the value `first`.
+#[multiversion(targets("x86_64+avx2"))]
 pub fn unshuffle(planes: &[u8], width: usize, first: usize, out: &mut [u8]) {
+    /// The compiler vectorises the weaving of two or four lanes well, but not of eight.
+    const STAGE: usize = 256;
+    let plane =
+        |byte: usize, skip: usize| planes[byte * (planes.len() / width) + first + skip..].as_chunks::<1>().0;
     match width {
-        8 => interleave::<8>(planes, first, out),
-        4 => interleave::<4>(planes, first, out),
-        2 => interleave::<2>(planes, first, out),
-        _ => out.copy_from_slice(&planes[first..][..out.len()]),
+        8 => {
+            let [low, high] = &mut [[[0; 4]; STAGE]; 2];
+            for (out, skip) in out.chunks_mut(8 * STAGE).zip((0..).step_by(STAGE)) {
+                let count = out.len() / 8;
+                weave([0, 1, 2, 3].map(|byte| plane(byte, skip)), low[..count].as_flattened_mut());
+                weave([4, 5, 6, 7].map(|byte| plane(byte, skip)), high[..count].as_flattened_mut());
+                weave([&low[..], &high[..]], out);
+            }
+        }
+        4 => weave([0, 1, 2, 3].map(|byte| plane(byte, 0)), out),
+        2 => weave([0, 1].map(|byte| plane(byte, 0)), out),
+        _ => weave([plane(0, 0)], out),
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-fn interleave<const WIDTH: usize>(planes: &[u8], first: usize, out: &mut [u8]) {
-    let (out, _) = out.as_chunks_mut::<WIDTH>();
-    let (count, stride) = (out.len(), planes.len() / WIDTH);
-    let planes: [&[u8]; WIDTH] = std::array::from_fn(|byte| &planes[byte * stride + first..][..count]);
-    for at in 0..count {
-        let value = (0..WIDTH).fold(0, |value, byte| value | u64::from(planes[byte][at]) << (8 * byte));
-        out[at].copy_from_slice(&value.to_le_bytes()[..WIDTH]);
+/// Fills `out` with an item from each lane in turn.
+#[inline(always)]
+fn weave<const LANES: usize, const ITEM: usize>(lanes: [&[[u8; ITEM]]; LANES], out: &mut [u8]) {
+    let (out, _) = out.as_chunks_mut::<ITEM>().0.as_chunks_mut::<LANES>();
+    let lanes: [_; LANES] = std::array::from_fn(|lane| &lanes[lane][..out.len()]);
+    for at in 0..out.len() {
+        out[at] = std::array::from_fn(|lane| lanes[lane][at]);
     }
 }
 

@@ -5,6 +5,7 @@ mod chunks;
 mod codec;
 mod hdf5;
 mod read;
+mod room;
 mod table;
 mod write;
 

@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::{self, ThreadId};
 
 use arrow_array::ArrayRef;
-use arrow_buffer::Buffer;
 use arrowmatrix::{Blocks, Result, Shape, Source, Storage, threads};
 
 use super::chunks::{Content, Grid};
 use super::hdf5::Dataset;
+use super::room::Room;
 
 /// The cells in a block of a table that has no chunks.
 const UNCHUNKED_CELLS: usize = 1 << 14;
@@ -28,18 +29,23 @@ struct Lent {
     /// The table's number, and the band's.
     key: (usize, usize),
     unread: usize,
+    last_reader: ThreadId,
     band: Band,
 }
 
 impl LargeBands {
-    /// A band of `size` cells, which is let go once that many have been read.
+    /// A band of `size` cells, which is let go once that many have been read, or when its last
+    /// reader moves on.
     fn borrow(&self, key: (usize, usize), size: usize, reading: usize) -> Band {
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let reader = thread::current().id();
+        held.retain(|lent| lent.key == key || lent.last_reader != reader);
         let mut lent = match held.iter().position(|lent| lent.key == key) {
             Some(at) => held.remove(at),
-            None => Lent { key, unread: size, band: Band::default() },
+            None => Lent { key, unread: size, last_reader: reader, band: Band::default() },
         };
         let band = Arc::clone(&lent.band);
+        lent.last_reader = reader;
         lent.unread = lent.unread.saturating_sub(reading);
         if lent.unread > 0 {
             held.insert(0, lent);
@@ -133,14 +139,13 @@ impl Source for OmxTable {
 
     fn read(&self, cells: Range<usize>) -> Result<ArrayRef> {
         let element = &self.dataset.element;
-        let len = cells.len() * element.width();
-        let mut words = vec![0u64; len.div_ceil(8)];
-        let out = &mut bytemuck::cast_slice_mut(&mut words)[..len];
-        match self.grid.as_ref().filter(|_| self.dataset.filters.are_plain() && len > 0) {
+        let mut room = Room::new(cells.len() * element.width());
+        let out = room.bytes_mut();
+        match self.grid.as_ref().filter(|_| self.dataset.filters.are_plain() && !cells.is_empty()) {
             Some(grid) if self.read_chunks(grid, &cells, out)? => element.to_native(out),
             _ => self.read_boxes(cells, out)?,
         }
-        element.array(Buffer::from_vec(words).slice_with_length(0, len))
+        element.array(room.into_buffer())
     }
 
     fn storage(&self) -> Result<Option<Storage>> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow_schema::DataType;
@@ -85,6 +85,8 @@ struct Tiling<'a> {
     shape: &'a Shape,
     chunk: Vec<usize>,
     across: Shape,
+    /// A compressed chunk of zeros, by the width of a value. Many skims are mostly zeros.
+    zeros: [OnceLock<Result<Vec<u8>>>; 9],
 }
 
 impl<'a> Tiling<'a> {
@@ -93,7 +95,7 @@ impl<'a> Tiling<'a> {
         let chunk: Vec<usize> = shape.iter().zip(shape.strides()).map(fitting).collect();
         let across =
             Shape::new(shape.iter().zip(&chunk).map(|(n, step)| n.div_ceil(*step)).collect::<Vec<_>>())?;
-        Ok(Self { shape, chunk, across })
+        Ok(Self { shape, chunk, across, zeros: Default::default() })
     }
 
     fn coordinates(&self, chunk: usize) -> impl Iterator<Item = usize> {
@@ -124,6 +126,9 @@ impl<'a> Tiling<'a> {
                 bytes[(self.start(chunk) - first) * width..(self.start(chunk + 1) - first) * width].to_vec();
             whole.resize(self.chunk.iter().product::<usize>() * width, 0);
             match level {
+                Some(level) if codec::is_zero(&whole) => {
+                    self.zeros[width].get_or_init(|| codec::compress(&whole, width, level)).clone()
+                }
                 Some(level) => codec::compress(&whole, width, level),
                 None => Ok(whole),
             }
