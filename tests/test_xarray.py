@@ -1,0 +1,231 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import arrowmatrix as amx
+
+xr = pytest.importorskip("xarray")
+
+ZONES = np.array([105, 101, 230, 102, 400, 7, 8])
+PERIODS = ["AM", "MD", "PM"]
+KINDS = {
+    "plain": ("skims.fmx", {}),
+    "compact": ("skims.fmx", {"compact": True}),
+    "zstd": ("skims.fmx", {"compression": "zstd"}),
+    "parquet": ("skims.pmx", {}),
+}
+
+
+def make_tables(zones):
+    rng = np.random.default_rng(4)
+    names = ["DIST", "TIME__AM", "TIME__MD", "TIME__PM", "TOLL__AM", "TOLL__PM"]
+    names += ["WAIT__MD", "WAIT__AM", "WAIT__PM"]
+    tables = {name: rng.integers(0, 200, (zones, zones)) / 4 for name in names}
+    return tables | {"BOARDS": rng.integers(0, 4, (zones, zones), dtype=np.int32)}
+
+
+TABLES = make_tables(len(ZONES))
+
+
+def write(folder, kind):
+    name, options = KINDS[kind]
+    amx.write(
+        folder / name,
+        TABLES,
+        dims=("origin", "destination"),
+        lookups={"district": ZONES // 100, "zone": ZONES},
+        attrs={"year": 2030},
+        table_attrs={"DIST": {"unit": "mile"}},
+        **options,
+    )
+    return folder / name
+
+
+@pytest.fixture(params=KINDS)
+def path(request, tmp_path):
+    return write(tmp_path, request.param)
+
+
+def expected(stacked=False):
+    dims = ("origin", "destination")
+    coords = {dim: ZONES for dim in dims} | {f"{d}_district": (d, ZONES // 100) for d in dims}
+    variables = {name: (dims, v) for name, v in TABLES.items() if not (stacked and "__" in name)}
+    variables["DIST"] += ({"unit": "mile"},)
+    if stacked:
+        coords["period"] = np.array(PERIODS, dtype=object)
+        for name in ("TIME", "TOLL", "WAIT"):
+            layers = [TABLES.get(f"{name}__{p}", np.full((7, 7), -1.0)) for p in PERIODS]
+            variables[name] = ((*dims, "period"), np.stack(layers, axis=-1))
+    return xr.Dataset(variables, coords, {"year": 2030})
+
+
+def open_dataset(path, **options):
+    return xr.open_dataset(path, engine=amx._xarray_backend.Backend, **options)
+
+
+@pytest.fixture(autouse=True)
+def backend():
+    return pytest.importorskip("arrowmatrix._xarray_backend").Backend()
+
+
+def test_dataset_has_values_coordinates_and_attributes(path):
+    with amx.open(path) as matrix:
+        flat, stacked = matrix.to_xarray(), matrix.to_xarray(PERIODS, fill=-1)
+    xr.testing.assert_identical(flat, expected())
+    xr.testing.assert_identical(stacked, expected(stacked=True))
+    assert flat["BOARDS"].dtype == flat["BOARDS"].values.dtype == np.int32
+    xr.testing.assert_identical(pickle.loads(pickle.dumps(stacked)), expected(stacked=True))
+
+
+def test_plain_feather_is_not_copied(tmp_path):
+    matrix = amx.open(write(tmp_path, "plain"))
+    dataset = matrix.to_xarray(PERIODS)
+    assert np.shares_memory(dataset["DIST"].values, matrix["DIST"])
+    for at, period in enumerate(PERIODS):
+        assert np.shares_memory(dataset["TIME"].values[..., at], matrix[f"TIME__{period}"])
+    assert not dataset["TIME"].values.flags.writeable
+
+
+def test_a_view_keeps_each_of_its_files_mapped(tmp_path):
+    for period in ("AM", "PM"):
+        amx.write(tmp_path / f"{period}.fmx", {f"TIME__{period}": TABLES[f"TIME__{period}"]})
+    with amx.open(tmp_path / "*.fmx") as matrix:
+        values = matrix.to_xarray(["PM", "AM"])["TIME"].values
+    np.testing.assert_array_equal(values, np.dstack([TABLES["TIME__PM"], TABLES["TIME__AM"]]))
+
+
+@pytest.mark.parametrize("kind", ["compact", "parquet"])
+def test_only_the_cells_asked_for_are_read(tmp_path, kind):
+    import tracemalloc
+
+    name, options = KINDS[kind]
+    tables = make_tables(600)
+    amx.write(tmp_path / name, tables, dims=("o", "d"), **options)
+    matrix, cached = amx.open(tmp_path / name), amx.get_cache_usage()[0]
+    tracemalloc.start()
+    dataset = matrix.to_xarray(PERIODS)
+    repr(dataset)
+    row = dataset["TIME"].isel(o=5, period=1).values
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(row, tables["TIME__MD"][5])
+    assert not any(variable.variable._in_memory for variable in dataset.values())
+    assert peak + amx.get_cache_usage()[0] - cached < tables["DIST"].nbytes
+
+
+def random_key(rng, length):
+    points = rng.integers(-length, length, (3, 2))
+    return [
+        int(points[0, 0]),
+        slice(None),
+        slice(int(points[0, 0]), int(points[0, 1])),
+        slice(None, None, int(rng.choice([-2, -1, 2]))),
+        points[:, 0],
+        xr.DataArray(points[:, 0], dims="trip"),
+        xr.DataArray(points, dims=("trip", "leg")),
+    ][rng.integers(7)]
+
+
+@pytest.mark.parametrize("engine", [False, True])
+def test_any_selection_matches_xarray_in_memory(path, engine):
+    options = {"periods": PERIODS, "fill": -1}
+    ours = open_dataset(path, **options) if engine else amx.open(path).to_xarray(**options)
+    theirs, rng = expected(stacked=True), np.random.default_rng(0)
+    for _ in range(40):
+        key = {dim: random_key(rng, length) for dim, length in theirs.sizes.items()}
+        xr.testing.assert_identical(ours.isel(key), theirs.isel(key))
+    xr.testing.assert_identical(
+        ours.sel(origin=230, period="PM"), theirs.sel(origin=230, period="PM")
+    )
+
+
+def test_a_lacking_period_is_an_error_only_when_it_is_read(path):
+    toll = amx.open(path).to_xarray(PERIODS)["TOLL"]
+    np.testing.assert_array_equal(toll.isel(period=slice(0, 3, 2))[..., 1], TABLES["TOLL__PM"])
+    with pytest.raises(KeyError, match=r"TOLL.*MD"):
+        toll.load()
+
+
+@pytest.mark.parametrize("name", ["nulls.fmx", "nulls.pmx"])
+def test_nulls_and_text(tmp_path, name):
+    counts = np.ma.masked_equal([[1, 0], [3, 4]], 0)
+    modes = np.array([["bus", "rail"], ["walk", "bus"]])
+    amx.write(tmp_path / name, {"N": counts, "X": counts / 2, "MODE": modes})
+    matrix = amx.open(tmp_path / name)
+    dataset = matrix.to_xarray()
+    np.testing.assert_array_equal(dataset["X"], [[0.5, np.nan], [1.5, 2]])
+    assert dataset["MODE"].values.tolist() == modes.tolist()
+    assert dataset["MODE"][0, 1].item() == "rail"
+    with pytest.raises(ValueError, match=r"'N' has nulls.*fill"):
+        dataset["N"].load()
+    np.testing.assert_array_equal(matrix.to_xarray(fill=np.nan)["N"], [[1, np.nan], [3, 4]])
+    np.testing.assert_array_equal(matrix.to_xarray(fill=9)["N"], [[1, 9], [3, 4]])
+    assert matrix.to_xarray(fill=9)["MODE"].values.tolist() == modes.tolist()
+
+
+@pytest.mark.parametrize("shape", [(6,), (1, 3, 2), (0, 2)])
+def test_other_shapes(tmp_path, shape):
+    values = np.arange(np.prod(shape)).reshape(shape)
+    amx.write(tmp_path / "a.pmx", {"X": values})
+    lazy = amx.open(tmp_path / "a.pmx").to_xarray()["X"]
+    np.testing.assert_array_equal(lazy[..., [1, 0]], values[..., [1, 0]])
+    np.testing.assert_array_equal(lazy, values)
+
+
+def test_a_table_may_not_hide_a_coordinate(tmp_path):
+    amx.write(tmp_path / "a.fmx", {"o": np.eye(2)}, dims=("o", "d"))
+    with pytest.raises(ValueError, match="'o' has the name of a coordinate"):
+        amx.open(tmp_path / "a.fmx").to_xarray()
+
+
+def test_engine(path, backend):
+    assert backend.guess_can_open(path)
+    assert not backend.guess_can_open("skims.nc")
+    dropped = ["DIST", "TOLL", "origin_district"]
+    with open_dataset(path, periods=PERIODS, drop_variables=dropped) as dataset:
+        xr.testing.assert_identical(dataset, expected(stacked=True).drop_vars(dropped))
+
+
+def test_engine_is_found_by_the_extension(path):
+    if "arrowmatrix" not in xr.backends.list_engines():
+        pytest.skip("the package is not installed, so xarray has no entry point for it")
+    xr.testing.assert_identical(xr.open_dataset(path), expected())
+
+
+def test_other_peoples_files(omx_file):
+    matrix = amx.open(omx_file)
+    dataset = matrix.to_xarray()
+    assert list(dataset) == matrix.list_matrices()
+    for name in matrix.list_matrices()[:2]:
+        np.testing.assert_array_equal(dataset[name], matrix[name])
+
+
+def test_dask_workers_get_a_path_and_no_cells(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    tables = make_tables(400)
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        local_directory=tmp_path,
+    )
+    with cluster, distributed.Client(cluster):
+        # The same path twice: results from the first file must not be served for the second.
+        held = []
+        for name, scale in [("a.fmx", 1), ("a.fmx", 2), ("a.pmx", 1)]:
+            scaled = {key: values * scale for key, values in tables.items()}
+            amx.write(tmp_path / name, scaled, dims=("o", "d"), overwrite=True)
+            time = np.dstack([scaled[f"TIME__{period}"] for period in PERIODS])
+            dataset = amx.open(tmp_path / name).to_xarray(PERIODS, chunks={"o": 100})
+            assert dataset["TIME"].chunks == ((100,) * 4, (400,), (3,))
+            assert len(pickle.dumps(dataset["TIME"].data)) < 10_000
+            totals = (dataset["TIME"] * dataset["DIST"]).sum("d").persist()
+            np.testing.assert_array_equal(totals, (time * scaled["DIST"][..., None]).sum(1))
+            held.append(totals)
+
+        opened = open_dataset(tmp_path / "a.fmx", chunks={"o": 100})["DIST"]
+        assert len(pickle.dumps(opened.data)) < 10_000
+        assert opened.sum().compute() == 2 * tables["DIST"].sum()
