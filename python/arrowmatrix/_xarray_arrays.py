@@ -57,7 +57,7 @@ def positions(key: indexing.ExplicitIndexer, shape: tuple[int, ...]) -> list[Arr
 
 def lazily(array: BackendArray) -> Any:
     """The data of a variable that is read when its values are needed, and copied if written."""
-    return indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(array))
+    return indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(array))  # type: ignore[arg-type]
 
 
 class LazyTable(BackendArray):

@@ -57,6 +57,7 @@ def dataset(
         # Each variable has a handle of its own, which outlives the matrix's.
         layers = [f"{name}__{period}" for period in periods or () if f"{name}__{period}" in matrix]
         table = LazyTable(matrix.select(layers or name), name, periods if layers else None, fill)
+        data: Any
         if not views:
             data = indexing.LazilyIndexedArray(table)
         else:

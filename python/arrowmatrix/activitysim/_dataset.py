@@ -118,7 +118,7 @@ class _LoadedOnUse(BackendArray):
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Array:
         if all(isinstance(part, slice) for part in key.tuple):
-            return self._load()[key.tuple]
+            return np.asarray(self._load()[key.tuple])
         indexes = positions(key, self.shape)
         if self._loaded is not None:
             return np.asarray(self._loaded[tuple(indexes)])
