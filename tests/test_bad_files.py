@@ -49,9 +49,9 @@ def flip_middle_bit(path):
     path.write_bytes(damaged)
 
 
-def write_arrow(path, metadata, names=("A",), rows=4):
+def write_arrow(path, metadata, names=("A",)):
     table = pa.Table.from_arrays(
-        [pa.array(np.zeros(rows))] * len(names), list(names), metadata=metadata
+        [pa.array(np.zeros(4))] * len(names), list(names), metadata=metadata
     )
     if path.suffix == ".pmx":
         pq.write_table(table, path)
@@ -96,10 +96,11 @@ def test_a_description_that_is_wrong(extension, metadata, names, cause, refusal,
     assert cause in refusal(write_arrow(tmp_path / f"a.{extension}", metadata, names))
 
 
-@pytest.mark.parametrize("extension", ["fmx", "pmx"])
-def test_the_limit_on_tables(extension, refusal, tmp_path):
-    names = [str(number) for number in range(65_537)]
-    assert "65536" in refusal(write_arrow(tmp_path / f"a.{extension}", {"SHAPE": "(1,)"}, names, 1))
+def test_the_limit_on_tables(refusal, tmp_path):
+    schema = pa.schema([(str(n), pa.int8()) for n in range(65_537)], {"SHAPE": "(0,)"})
+    pa.ipc.new_file(tmp_path / "a.fmx", schema).close()
+    pq.ParquetWriter(tmp_path / "a.pmx", schema).close()
+    assert all("65536" in refusal(path) for path in tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("magic", [b"ARROW1", b"PAR1"])
@@ -159,7 +160,6 @@ def test_damage_is_traced_to_its_table(route, cli, tmp_path):
             matrix["B"]
 
 
-@pytest.mark.xfail(strict=True, reason="a conversion does not yet check plain Feather")
 def test_a_conversion_does_not_give_damage_new_checksums(cli, tmp_path):
     amx.write(tmp_path / "a.fmx", {"A": noise((100, 100))})
     flip_middle_bit(tmp_path / "a.fmx")

@@ -252,3 +252,16 @@ def test_other_hdf5_is_refused(source, cli):
     with h5py.File(source, "w") as file:
         file["trips"] = [1, 2]
     assert "not OMX" in cli("info", source, code=1).stderr
+
+
+def test_a_file_that_is_being_written_is_refused(source):
+    make_omx(source, {"A": skim((2, 2))})
+    with h5py.File(source, "a", locking=True), pytest.raises(OSError, match="open for writing"):
+        amx.open(source)
+    assert amx.open(source).list_matrices() == ["A"]
+
+
+def test_a_name_that_is_not_utf8_is_shown(source):
+    make_omx(source, {b"dur\xe9e": skim((2, 2))})
+    with pytest.raises(ValueError, match=r"dur\\xe9e.*not UTF-8; rename it"):
+        amx.open(source)

@@ -1,10 +1,11 @@
 //! Opening an HDF5 file and listing its groups.
 
 use std::fs;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use arrowmatrix::{Attrs, Format, Result, open_head};
+use arrowmatrix::limits::MAX_TABLES;
+use arrowmatrix::{Attrs, Error, Format, Result, open_head};
 use rust_hdf5::format::FormatContext;
 use rust_hdf5::format::global_heap::{GlobalHeapCollection, decode_vlen_reference};
 use rust_hdf5::{H5File, H5Group, LinkClass};
@@ -24,7 +25,7 @@ pub(crate) fn is_hdf5(path: &Path, head: &[u8]) -> bool {
         || Format::detect(head).is_err() && fs::File::open(path).is_ok_and(after_user_block)
 }
 
-fn read_at(mut file: &fs::File, offset: u64, most: usize) -> std::io::Result<Vec<u8>> {
+fn read_at(mut file: &fs::File, offset: u64, most: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(offset))?;
     file.take(most as u64).read_to_end(&mut bytes)?;
@@ -47,7 +48,12 @@ pub enum Member {
 impl File {
     pub fn open(path: &Path) -> Result<Self> {
         let (bytes, _) = open_head(path)?;
-        // HDF5 files are changed in place, so the lock is what keeps a half-written one out.
+        // HDF5 files are changed in place, so the lock is what keeps a half-written one out. The
+        // library's choices are to ignore another's lock, or to refuse disks that have no locks.
+        if let Err(fs::TryLockError::WouldBlock) = bytes.try_lock_shared() {
+            let cause = "the file is open for writing, here or in another program; close it first";
+            return Err(io::Error::new(io::ErrorKind::ResourceBusy, cause).into());
+        }
         Ok(Self { library: attempt(|| H5File::options().best_effort_locking().open(path))?, bytes })
     }
 
@@ -60,6 +66,12 @@ impl File {
     pub fn members(&self, path: &str) -> Result<Vec<(String, Member)>> {
         let group = self.group(path)?;
         let names = attempt(|| group.link_names())?;
+        if names.len() > MAX_TABLES {
+            return Err(Error::invalid(format_args!(
+                "/{path} has {} members, and the limit is {MAX_TABLES}",
+                names.len()
+            )));
+        }
         let (groups, types) = (attempt(|| group.group_names())?, attempt(|| group.named_datatype_names())?);
         let member = |name: &String| {
             let full = format!("{path}/{name}");

@@ -26,16 +26,15 @@ fn attempt<T, E: Into<Hdf5Error>>(call: impl FnOnce() -> Result<T, E>) -> Result
 }
 
 fn explain(error: Hdf5Error) -> Error {
-    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof, WouldBlock};
+    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
     match error {
         Hdf5Error::Io(cause) => match cause.kind() {
             UnexpectedEof | InvalidData | InvalidInput => Error::damaged(cause),
-            WouldBlock => {
-                io::Error::new(WouldBlock, "another program has the file open for writing; close it there")
-                    .into()
-            }
             _ => cause.into(),
         },
+        Hdf5Error::Unsupported(cause) if cause.ends_with("not UTF-8") => {
+            Error::invalid(format_args!("{cause}; rename it, with h5py for example"))
+        }
         Hdf5Error::Unsupported(cause) | Hdf5Error::Format(FormatError::UnsupportedFeature(cause)) => {
             Error::invalid(format_args!(
                 "the file is damaged, or uses HDF5 in a way that is not supported: {cause}"
