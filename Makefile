@@ -27,7 +27,8 @@ test: .venv/.package .venv/.dev .venv-activitysim/.package
 	cargo test --workspace --locked
 	$(DEV)/python -m pytest -m "not slow"
 	$(OLD)/python -m pytest -m "not slow" $(wildcard tests/test_activitysim*.py) \
-		tests/test_gather.py tests/test_labels.py tests/test_xarray.py
+		tests/test_gather.py tests/test_labels.py tests/test_xarray.py \
+		tests/test_long_engines.py tests/test_notebooks.py
 
 # Whole ActivitySim runs, and Spark, which needs Java. SLOW picks among them, as pytest's -k.
 test-slow: .venv/.package .venv/.dev .venv/.slow .venv-activitysim/.package
@@ -40,13 +41,16 @@ lint: .venv/.package .venv/.dev
 	$(DEV)/ruff format --check
 	$(DEV)/ruff check
 	$(DEV)/mypy
+	$(DEV)/python -m mypy.stubtest arrowmatrix._native --mypy-config-file pyproject.toml \
+		--allowlist tests/stubtest-allowlist.txt
 
 # ROWS names some rows, as in `make bench ROWS="G1 P2"`.
 bench: .venv/.package .venv/.dev .venv/.bench .venv-activitysim/.package
 	$(DEV)/python benchmarks/race.py $(ROWS)
 
-packages: .venv/.tools
-	$(DEV)/python tests/packages.py
+# Installs the last commit in every way that a user can. `PACKAGES=--optimised` builds as they do.
+packages:
+	$(PYTHON) tests/packages.py $(PACKAGES)
 
 .venv/.tools:
 	$(PYTHON) -m venv .venv

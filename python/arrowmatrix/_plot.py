@@ -53,7 +53,8 @@ def draw(
     caption = f"the {_CAPTIONS[how]} of each {block} cells" if max(steps) > 1 else ""
     if matrix.ndims == 1:
         for panel, values in zip(panels, tables, strict=True):
-            panel.plot(np.arange(len(values)) * steps[0], values, **{"marker": "."} | style)
+            line: dict[str, Any] = {"marker": ".", **style}
+            panel.plot(np.arange(len(values)) * steps[0], values, **line)
             panel.set_ylabel(caption)
     else:
         _heat_maps(panels, tables, matrix.shape, steps, caption, style)
@@ -94,7 +95,7 @@ def _heat_maps(
     values = np.stack(tables)
     finite = values[np.isfinite(values)]
     height, width = (n * step - 0.5 for n, step in zip(tables[0].shape, steps, strict=True))
-    defaults = {
+    defaults: dict[str, Any] = {
         "extent": (-0.5, width, height, -0.5),
         "interpolation": "nearest",
         "origin": "upper",
@@ -103,7 +104,7 @@ def _heat_maps(
         "aspect": "equal" if shape[0] == shape[1] else "auto",
     }
     images = [panel.imshow(t, **defaults | style) for panel, t in zip(panels, tables, strict=True)]
-    norm = images[0].norm
+    norm: Any = images[0].norm
     if finite.size and not isinstance(style.get("norm"), Normalize):
         norm.vmin, norm.vmax = style.get("vmin"), style.get("vmax")
     norm.autoscale_None(finite)
