@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import arrowmatrix as amx
@@ -35,11 +36,17 @@ def race_a1(data: Data) -> None:
             duckdb.sql(f"select {rule('z')} from unnest({zones.tolist()}) t(z)").fetchall()
         )
         contenders = {
-            "ours": lambda by=by: skims.aggregate(names, by, hows),
+            "ours": partial(skims.aggregate, names, by, hows),
             "DuckDB": lambda query=query: duckdb.sql(query).df(),
         }
         np.testing.assert_allclose(contenders["ours"](), contenders["DuckDB"]().iloc[:, 2:], 1e-9)
         report("A1", f"16 tables by district, {work}", take_turns(contenders), 3)
+        for kind, path in [
+            ("Parquet", data.converted(".16.pmx", names=names)),
+            ("long Parquet", long),
+        ]:
+            contenders["ours"] = partial(amx.open(path).aggregate, names, by, hows)
+            report("A1", f"The same, from {kind}", take_turns(contenders), 3)
 
 
 def _shuffled_csv(data: Data) -> Path:

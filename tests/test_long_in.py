@@ -174,6 +174,20 @@ def test_parquet_keeps_types_nulls_and_a_pandas_index():
     assert rows["n"].type == pa.int8()
 
 
+@pytest.mark.parametrize("suffix", [".fmx", ".pmx"])
+def test_row_groups_with_dictionaries_of_their_own(suffix):
+    def rows(origin, names):
+        return pa.table(
+            {"o": [origin] * 2, "d": [1, 2], "mode": pa.array(names).dictionary_encode()}
+        )
+
+    with pq.ParquetWriter("in.parquet", rows(1, ["a", "a"]).schema) as writer:
+        writer.write(rows(1, ["car", "bus"]))
+        writer.write(rows(2, ["walk", "car"]))
+    amx.convert("in.parquet", "out" + suffix)
+    assert amx.open("out" + suffix)["mode"].tolist() == [["car", "bus"], ["walk", "car"]]
+
+
 def test_ids_taken_for_zones_are_refused_at_once():
     save(pd.DataFrame({"trip": range(70_000), "person": range(70_000), "x": 1}), "in.parquet")
     with pytest.raises(ValueError, match=r"shape \(70000, 70000\) to only 70000 rows.*--index"):

@@ -71,7 +71,9 @@ def test_the_same_as_the_clean_file(read, content):
         (CLEAN + "3,,1,2\n", 'line 6: "" in column "d" is no label'),
         (CLEAN + "1.5,1,1,2\n", "line 6: .*not a whole number"),
         (CLEAN + "1.23457E+11,1,1,2\n", "line 6: .*lost digits"),
-        (CLEAN + "01,1,1,2\n", '"01" and "1" are one number'),
+        (CLEAN + "01,1,1,2\n", '"01" and "1" look like one label'),
+        ("o,d,x\nPort,Bay,1\nPORT.,Port,2\n", '"PORT." and "Port" look like one label'),
+        ("o;d;x\n1;1.001;5\n", 'line 2: "1.001" is ambiguous'),
         (CLEAN + '3,3,"1,2\n3,4,1,2\n', "line 6: a quote is never closed"),
         (CLEAN.partition("\n")[2], "line 1: .*--columns"),
         ("a,b,1\nb,a,2\n", "line 1: .*--columns"),
@@ -110,6 +112,12 @@ def test_empty_fields_are_missing_and_large_integers_exact(read):
 def test_codes_stay_text(read):
     m = read("o,d,x\n06001,12E3,1\n12E3,7,2\n7,Zürich,3\n")
     assert m.lookups["zone"].tolist() == ["7", "06001", "12E3", "Zürich"]
+
+
+def test_labels_that_look_alike_are_alike(read):
+    m = read("o,d,x\nCaf\u00e9 Row,Cafe\u0301\u00a0Row,1\n")
+    assert m.lookups["zone"].tolist() == ["Caf\u00e9 Row"]
+    assert read("o;d;x\n1.001;1001;0,5\n").lookups["zone"].tolist() == [1001]
 
 
 def far_down(last, row="{0},{1},{1}\n", header="o,d,x\n"):
@@ -157,6 +165,7 @@ def test_floats_are_rounded_as_python_rounds_them(read, mark):
         "\ufeffTAZ\r\n2\r\n\r\n1",
         "Zones of 2030\n\nid;name\n2.0;Downtown\n1.0;Port\n",
         "2, 1\n",
+        "jobs,zone_id\n50,2\n60,1\n",
     ],
 )
 def test_zone_lists(read, tmp_path, zones):
@@ -166,7 +175,11 @@ def test_zone_lists(read, tmp_path, zones):
 
 @pytest.mark.parametrize(
     ("zones", "message"),
-    [("1\n2\n1\n", "line 3: zone 1 is a duplicate"), ("1\n2\nTotal\n", "line 3: .*not a zone")],
+    [
+        ("1\n2\n1\n", "line 3: zone 1 is a duplicate"),
+        ("1\n2\nTotal\n", "line 3: .*not a zone"),
+        ("zone\nabout 3\n1\n2\n", "line 2: .*not a zone"),
+    ],
 )
 def test_faulty_zone_lists(read, tmp_path, zones, message):
     (tmp_path / "zones.csv").write_text(zones)

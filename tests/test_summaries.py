@@ -103,6 +103,11 @@ def test_mappings(small, make, tmp_path):
     (tmp_path / "map.csv").write_text("Districts\n\nTAZ;area\n10;b\n20;a\n30;b\n")
     for by in (mapping, pd.Series(mapping).astype("category"), tmp_path / "map.csv", list("bba")):
         pd.testing.assert_frame_equal(small.aggregate("TRIPS", by), expected)
+    (tmp_path / "map.csv").write_text("District,note,zone\nb,,10\na,new,20\nb,,30\n")
+    pd.testing.assert_frame_equal(small.aggregate("TRIPS", tmp_path / "map.csv"), expected)
+    (tmp_path / "map.csv").write_text("10,North\n20,north\n30,South\n")
+    with pytest.raises(ValueError, match="written in two ways"):
+        small.aggregate("TRIPS", tmp_path / "map.csv")
     with pytest.raises(KeyError, match="no district for 1 of the zones, such as zone 30"):
         small.aggregate("TRIPS", {10: 1, 20: 1})
     with pytest.raises(ValueError, match="zone 10 in both 1 and 2"):

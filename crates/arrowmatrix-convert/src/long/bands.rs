@@ -12,7 +12,7 @@ use arrowmatrix::{Blocks, Progress, Result, Source, Table, threads, types};
 use super::disk::Spill;
 use super::input::Chunk;
 use super::pile::{Pile, Room, map_owned};
-use super::place::{Listed, MAX_ROWS, Painted, Placed, Plan};
+use super::place::{Painted, Placed, Plan, Sorted};
 use super::values;
 
 /// The most bands that a pile is split into at once. Each is an open file, and many small writes
@@ -34,7 +34,7 @@ pub(super) fn place(pile: Pile, plan: Plan, room: &Room, progress: &Progress) ->
     let columns = plan.names.iter().zip(&plan.fills).map(|(name, fill)| (name, fill.data_type().clone()));
     if pile.is_in_memory() {
         let mut placed = Placed { plan: plan.clone(), chunks: Vec::new() };
-        pile.drain(usize::MAX, |load| list(load, true, &plan).map(|chunks| placed.chunks = chunks))?;
+        pile.drain(usize::MAX, |load| sort(load, true, &plan).map(|chunks| placed.chunks = chunks))?;
         placed.check(blocks)?;
         let placed = Arc::new(placed);
         for (table, (name, data_type)) in columns.enumerate() {
@@ -54,18 +54,19 @@ pub(super) fn place(pile: Pile, plan: Plan, room: &Room, progress: &Progress) ->
 }
 
 /// Chunks begin with labels as they come from the input, and with cells once they are bucketed.
-fn list(chunks: Vec<Chunk>, labelled: bool, plan: &Plan) -> Result<Vec<Listed>> {
-    map_owned(chunks, |chunk| {
-        let (index, columns) = chunk.split_at(chunk.len() - plan.fills.len());
+fn sort(chunks: Vec<Chunk>, labelled: bool, plan: &Plan) -> Result<Vec<Sorted>> {
+    map_owned(chunks, |mut chunk| {
+        let columns = chunk.split_off(chunk.len() - plan.fills.len());
         let cells = match labelled {
-            true => plan.grid.cells(index)?,
-            false => index[0].as_primitive::<UInt64Type>().values().to_vec(),
+            true => plan.grid.cells(&chunk)?,
+            false => chunk[0].as_primitive::<UInt64Type>().values().to_vec(),
         };
-        let widen = |(table, column): (usize, _)| {
+        drop(chunk);
+        let widen = |(table, column): (usize, ArrayRef)| {
             let (fill, name) = (&plan.fills[table], &plan.names[table]);
-            values::widen(column, fill.data_type()).map_err(|e| e.within(format_args!("column {name:?}")))
+            values::widen(&column, fill.data_type()).map_err(|e| e.within(format_args!("column {name:?}")))
         };
-        Ok(Listed::new(cells, columns.iter().enumerate().map(widen).collect::<Result<_>>()?, plan))
+        Sorted::new(cells, columns.into_iter().enumerate().map(widen).collect::<Result<_>>()?, plan)
     })
 }
 
@@ -97,7 +98,7 @@ impl Stored {
             if !placed.chunks.is_empty() {
                 placed.collapse(blocks.start)?;
             }
-            placed.chunks.extend(list(load, labelled, &self.plan)?);
+            placed.chunks.extend(sort(load, labelled, &self.plan)?);
             progress.advance(0).and_then(|()| placed.check(blocks.clone()))
         })?;
         let extents = threads::map(blocks.len() * tables, |task| {
@@ -122,10 +123,10 @@ impl Stored {
         let mut bands: Vec<_> =
             (0..count).map(|band| (Pile::default(), edge(band)..edge(band + 1))).collect();
         let chunk_bytes = CHUNK_BYTES.min(room.load() / 4);
-        let chunk_rows = (chunk_bytes / pile.bytes.div_ceil(pile.rows.max(1))).clamp(64, MAX_ROWS);
+        let chunk_rows = (chunk_bytes / pile.bytes.div_ceil(pile.rows.max(1))).max(64);
         let all = self.plan.blocks();
         pile.drain(room.load() / 2, |load| {
-            let placed = Placed { plan: self.plan.clone(), chunks: list(load, labelled, &self.plan)? };
+            let placed = Placed { plan: self.plan.clone(), chunks: sort(load, labelled, &self.plan)? };
             threads::for_each(bands.iter_mut(), |(pile, blocks)| {
                 let cells = all.cells(blocks.start).start..all.cells(blocks.end - 1).end;
                 placed.extract(&cells, chunk_rows).try_for_each(|chunk| pile.spill(vec![chunk?], room))

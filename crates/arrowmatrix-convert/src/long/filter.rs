@@ -121,8 +121,12 @@ impl Condition {
         Ok(values.as_primitive::<Float64Type>().iter().map(|x| x?.partial_cmp(&number)).collect())
     }
 
-    /// Clears `keep` for the values that fail.
-    pub(super) fn narrow(&self, values: &ArrayRef, keep: &mut [bool]) -> Result<()> {
+    /// Clears `keep` for the values that fail, or that equal the table's declared `na`.
+    pub(super) fn narrow(&self, values: &ArrayRef, na: Option<f64>, keep: &mut [bool]) -> Result<()> {
+        if let Some(number) = na.filter(|na| !na.is_nan()) {
+            let passing = &[Ordering::Less, Ordering::Greater];
+            Self { number, passing, whole: None, ..self.clone() }.narrow(values, None, keep)?;
+        }
         for (keep, order) in keep.iter_mut().zip(self.compare(values)?) {
             *keep &= order.is_some_and(|order| self.passing.contains(&order));
         }
@@ -136,10 +140,5 @@ impl Condition {
             *keep &= self.passing.iter().any(|order| range.contains(order));
         }
         Ok(())
-    }
-
-    /// The condition that passes whatever is not `number`.
-    pub(super) fn other_than(number: f64) -> Self {
-        Self { table: String::new(), passing: &[Ordering::Less, Ordering::Greater], number, whole: None }
     }
 }

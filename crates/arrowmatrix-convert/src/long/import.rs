@@ -45,7 +45,9 @@ pub(super) fn import(
 ) -> Result<Matrix> {
     let parts = parts(inputs, keep, options)?;
     let first = &parts.first().ok_or_else(|| Error::invalid("no files were given"))?.files[0];
-    let (seen, kept_zones) = (Seen::new(first.index_names()), options.filter.zones(first.index.len())?);
+    let typed = inputs.iter().any(|input| input.is_text());
+    let (seen, kept_zones) =
+        (Seen::new(first.index_names(), typed), options.filter.zones(first.index.len())?);
     let import = Import { options, room, progress, seen, kept_zones };
     let description = first.input.description();
     let labels_given = options.zones.is_some() || !options.order.is_empty();
@@ -238,10 +240,12 @@ impl Import<'_> {
     fn add_file(&self, heap: &mut Heap, file: &Indexed) -> Result<()> {
         let (filter, dims) = (&self.options.filter, file.index.len());
         let tested: Vec<&str> = filter.conditions.iter().map(|condition| condition.table()).collect();
+        let na = |name: &&str| file.input.description()?.table_attrs.get(*name)?.get("NA")?.as_number();
+        let declared: Vec<Option<f64>> = tested.iter().map(na).collect();
         let columns = file.positions(&[heap.names, &tested].concat())?;
         let scan = Scan { index: &file.index, values: &columns, filter, progress: self.progress };
         file.input.scan(&scan, &mut |chunks| {
-            let mut chunks = map_owned(chunks, |chunk| self.prepare(&chunk, heap.names))?;
+            let mut chunks = map_owned(chunks, |chunk| self.prepare(&chunk, heap.names, &declared))?;
             for chunk in &chunks {
                 for ((known, column), name) in heap.types.iter_mut().zip(&chunk[dims..]).zip(heap.names) {
                     let common =
@@ -255,7 +259,7 @@ impl Import<'_> {
     }
 
     /// Filters a scanned chunk, whose last columns are those that the conditions test.
-    fn prepare(&self, scanned: &[ArrayRef], names: &[&str]) -> Result<Chunk> {
+    fn prepare(&self, scanned: &[ArrayRef], names: &[&str], declared: &[Option<f64>]) -> Result<Chunk> {
         let mut chunk = self.normal_labels(scanned)?;
         let (columns, tested) = scanned[chunk.len()..].split_at(names.len());
         for (column, name) in columns.iter().zip(names) {
@@ -264,8 +268,9 @@ impl Import<'_> {
         }
         if !self.options.filter.is_empty() {
             let mut keep = vec![true; chunk[0].len()];
-            for (condition, column) in self.options.filter.conditions.iter().zip(tested) {
-                condition.narrow(column, &mut keep)?;
+            for ((condition, column), &na) in self.options.filter.conditions.iter().zip(tested).zip(declared)
+            {
+                condition.narrow(column, na, &mut keep)?;
             }
             for (dim, zones) in &self.kept_zones {
                 let positions = zones.positions(&chunk[*dim])?.into_iter();

@@ -34,6 +34,10 @@ pub(super) trait Input: Sync {
 
     fn format(&self) -> &'static str;
 
+    fn is_text(&self) -> bool {
+        false
+    }
+
     /// The name of each column. A column that is to be passed over has an empty one.
     fn columns(&self) -> &[String];
 

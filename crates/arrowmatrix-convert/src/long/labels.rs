@@ -8,7 +8,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::DataType;
 use arrowmatrix::{Axes, Error, ErrorKind, Lookup, Result, cast_exactly};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use unicode_normalization::UnicodeNormalization;
 
 use super::Options;
 
@@ -75,30 +76,43 @@ impl Labels {
         all
     }
 
-    fn into_lookup(self, name: &str, dims: &[usize]) -> Result<Lookup> {
-        let sorted = self.sorted();
-        let same =
-            |pair: &&[String]| pair[0].parse::<i64>().is_ok_and(|number| Ok(number) == pair[1].parse());
-        match sorted.windows(2).find(same) {
-            Some(pair) => Err(Error::invalid(format_args!(
-                "the labels {:?} and {:?} are one number written in two ways; write it in one, or give \
-                 the zones with --zones (zones=)",
-                pair[0], pair[1]
-            ))),
-            None => Ok(lookup(name, &sorted, dims)),
+    fn into_lookup(self, name: &str, dims: &[usize], typed: bool) -> Result<Lookup> {
+        let (typed, sorted) = (typed && !self.texts.is_empty(), self.sorted());
+        if typed {
+            check_spelling(&sorted)
+                .map_err(|e| Error::invalid(format_args!("{e}, or list both with --zones or --order")))?;
+        }
+        Ok(lookup(name, &sorted, dims))
+    }
+}
+
+/// Refuses labels that are most likely one label typed in two ways: `01` and `1`, `Port` and `PORT.`
+pub(super) fn check_spelling(labels: &[String]) -> Result<()> {
+    let mut spellings = HashMap::default();
+    for label in labels {
+        let words = label.nfkc().collect::<String>().to_lowercase();
+        let words = words.trim_end_matches('.').split_whitespace().collect::<Vec<_>>().join(" ");
+        let key = words.parse::<i64>().map_or(words, |number| number.to_string());
+        if let Some(other) = spellings.insert(key, label).filter(|&other| other != label) {
+            return Err(Error::invalid(format_args!(
+                "{other:?} and {label:?} look like one label written in two ways; write it in one"
+            )));
         }
     }
+    Ok(())
 }
 
 /// The labels that each index column has shown so far.
 pub(super) struct Seen {
     pub names: Vec<String>,
     labels: Vec<RwLock<Labels>>,
+    /// They come from text, which a person may have typed.
+    typed: bool,
 }
 
 impl Seen {
-    pub fn new(names: Vec<String>) -> Self {
-        Self { labels: names.iter().map(|_| RwLock::default()).collect(), names }
+    pub fn new(names: Vec<String>, typed: bool) -> Self {
+        Self { labels: names.iter().map(|_| RwLock::default()).collect(), names, typed }
     }
 
     /// Notes the labels of a [normal] column.
@@ -161,13 +175,13 @@ impl Seen {
         } else if zone_dims.len() == 2 && !options.rectangular && are_zones(&labels, rows, options) {
             let mut zones = std::mem::take(&mut labels[0]);
             zones.extend(std::mem::take(&mut labels[1]));
-            lookups.push(zones.into_lookup("zone", &zone_dims)?);
+            lookups.push(zones.into_lookup("zone", &zone_dims, self.typed)?);
         }
         for (dim, labels) in labels.into_iter().enumerate() {
             if let Some((_, given)) = order(dim) {
                 lookups.push(lookup(&names[dim], given, &[dim]));
             } else if !lookups.iter().any(|lookup| lookup.dims.contains(&dim)) {
-                lookups.push(labels.into_lookup(&names[dim], &[dim])?);
+                lookups.push(labels.into_lookup(&names[dim], &[dim], self.typed)?);
             }
         }
         let of_dim = |dim| lookups.iter().find(|lookup| lookup.dims.contains(&dim)).cloned();

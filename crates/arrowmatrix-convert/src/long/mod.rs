@@ -77,7 +77,7 @@ pub fn read(
     import::import(&inputs.collect::<Result<Vec<_>>>()?, keep, options, &room, progress)
 }
 
-/// Places the rows of Arrow batches. Their values are shared, and nothing goes to the disk.
+/// Places the rows of Arrow batches. Nothing goes to the disk.
 pub fn from_batches(batches: impl RecordBatchReader, options: &Options) -> Result<Matrix> {
     let input: Box<dyn Input> = Box::new(batches::Batches::collect(batches)?);
     import::import(&[input], &|_| true, options, &Room::new(usize::MAX, Path::new("")), &Progress::default())

@@ -1,14 +1,16 @@
 //! Putting rows that are in memory into their cells.
 //!
-//! The values never move. Each chunk lists its rows in the order of their blocks, and a block of
-//! one table is painted when it is read, while it stays in the CPU's cache.
+//! Each chunk is sorted by block while it is in the CPU's cache. A block of one table is painted
+//! only when it is read, from a short run of each chunk, so the whole matrix is never in memory.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, UInt64Array};
+use arrow_array::{
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, UInt32Array, UInt64Array,
+};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use arrow_select::{interleave::interleave, take::take};
@@ -16,12 +18,6 @@ use arrowmatrix::{Blocks, Error, Result, Source, threads};
 
 use super::input::Chunk;
 use super::labels::Grid;
-
-/// A place is a cell's offset above a row's number. Cells need 44 bits at most.
-const ROW_BITS: u32 = 20;
-
-/// The most rows of a chunk.
-pub(super) const MAX_ROWS: usize = 1 << ROW_BITS;
 
 /// What the tables that are placed together have in common.
 pub(super) struct Plan {
@@ -40,46 +36,48 @@ impl Plan {
     }
 }
 
-/// A chunk with its rows listed by block, and within a block in the input's order.
-pub(super) struct Listed {
-    places: Vec<u64>,
+/// A chunk with its rows in the order of their blocks, and within a block in the input's order.
+pub(super) struct Sorted {
+    cells: Vec<u64>,
     values: Vec<ArrayRef>,
 }
 
-impl Listed {
-    pub fn new(mut cells: Vec<u64>, values: Vec<ArrayRef>, plan: &Plan) -> Self {
-        assert!(cells.len() <= MAX_ROWS, "inputs cut their rows into chunks");
-        cells.iter_mut().zip(0..).for_each(|(cell, row)| *cell = *cell << ROW_BITS | row);
-        let (mut places, blocks) = (cells, plan.blocks().count());
-        let block = |place: &u64| (place >> (ROW_BITS + plan.block_bits)) as usize;
-        if blocks > 4 * places.len() {
-            places.sort_by_key(block);
-        } else if !places.is_sorted_by_key(block) {
+impl Sorted {
+    pub fn new(cells: Vec<u64>, values: Vec<ArrayRef>, plan: &Plan) -> Result<Self> {
+        let (block, blocks) = (|cell: &u64| (cell >> plan.block_bits) as usize, plan.blocks().count());
+        if cells.is_sorted_by_key(block) {
+            return Ok(Self { cells, values });
+        }
+        let mut order: Vec<u32> = (0..cells.len() as u32).collect();
+        if blocks > 4 * cells.len() {
+            order.sort_by_key(|&row| block(&cells[row as usize]));
+        } else {
             let mut starts = vec![0; blocks + 1];
-            places.iter().for_each(|place| starts[block(place) + 1] += 1);
+            cells.iter().for_each(|cell| starts[block(cell) + 1] += 1);
             (1..blocks).for_each(|at| starts[at] += starts[at - 1]);
-            for place in places.clone() {
-                let start = &mut starts[block(&place)];
-                places[*start] = place;
-                *start += 1;
+            for (row, cell) in (0..).zip(&cells) {
+                order[starts[block(cell)]] = row;
+                starts[block(cell)] += 1;
             }
         }
-        Self { places, values }
+        let cells = order.iter().map(|&row| cells[row as usize]).collect();
+        let order = UInt32Array::from(order);
+        let values = values.into_iter().map(|column| take(&column, &order, None));
+        Ok(Self { cells, values: values.collect::<Result<_, _>>()? })
     }
 
     /// The rows of whole blocks, each as its cell's distance from their start and its row number.
-    fn within(&self, cells: &Range<usize>) -> impl ExactSizeIterator<Item = (usize, usize)> + use<'_> {
-        let before = |cell: usize| self.places.partition_point(|place| place >> ROW_BITS < cell as u64);
-        let start = cells.start;
-        let split = move |place: &u64| ((place >> ROW_BITS) as usize - start, *place as usize % MAX_ROWS);
-        self.places[before(start)..before(cells.end)].iter().map(split)
+    fn within(&self, cells: &Range<usize>) -> impl Iterator<Item = (usize, usize)> + use<'_> {
+        let before = |edge: usize| self.cells.partition_point(|&cell| cell < edge as u64);
+        let (start, rows) = (cells.start, before(cells.start)..before(cells.end));
+        self.cells[rows.clone()].iter().map(move |&cell| cell as usize - start).zip(rows)
     }
 }
 
 /// All the rows of some blocks.
 pub(super) struct Placed {
     pub plan: Arc<Plan>,
-    pub chunks: Vec<Listed>,
+    pub chunks: Vec<Sorted>,
 }
 
 impl Placed {
@@ -195,7 +193,7 @@ impl Placed {
         let values =
             threads::map(self.plan.fills.len(), |table| Ok(take(&self.paint(table, &cells)?, &kept, None)?))?;
         let kept = kept.values().iter().map(|at| cells.start as u64 + at).collect();
-        self.chunks = vec![Listed::new(kept, values, &self.plan)];
+        self.chunks = vec![Sorted::new(kept, values, &self.plan)?];
         Ok(())
     }
 }

@@ -9,8 +9,8 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchReader,
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use arrowmatrix::{Error, Matrix, Result, Table, cast_exactly, threads};
 
+use super::Options;
 use super::labels::Grid;
-use super::{Condition, Options};
 
 pub(super) struct Rows {
     pub matrix: Matrix,
@@ -111,11 +111,7 @@ impl Rows {
         for condition in &self.options.filter.conditions {
             if keep.contains(&true) {
                 let table = self.matrix.table(condition.table())?;
-                let values = table.read(cells.clone())?;
-                condition.narrow(&values, &mut keep)?;
-                if let Some(missing) = table.declared_na()? {
-                    Condition::other_than(missing).narrow(&values, &mut keep)?;
-                }
+                condition.narrow(&table.read(cells.clone())?, table.declared_na()?, &mut keep)?;
             }
         }
         if self.options.skip_zeros {

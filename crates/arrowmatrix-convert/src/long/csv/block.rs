@@ -23,6 +23,8 @@ pub(super) struct Place {
 pub(super) struct Notes {
     /// The decimal mark of the first number that shows it.
     pub decimal: Option<char>,
+    /// The first label that cannot be read until the mark is known.
+    pub unread_label: Option<Place>,
     doubts: BTreeMap<char, Place>,
     /// Each column's first whole number that no float holds.
     large: BTreeMap<usize, Place>,
@@ -102,17 +104,17 @@ impl Column {
         self.numbers.push(float.to_bits() as i64);
     }
 
-    fn push_label(&mut self, label: &Label) {
-        match (label, &mut self.texts) {
-            (Label::Whole(number), None) => self.numbers.push(*number),
-            (Label::Whole(number), Some(texts)) => texts.append_value(itoa::Buffer::new().format(*number)),
-            (Label::Text(text), Some(texts)) => texts.append_value(text),
-            (Label::Text(_), None) => {
-                self.texts = Some(StringBuilder::new());
-                std::mem::take(&mut self.numbers).into_iter().for_each(|n| self.push_label(&Label::Whole(n)));
-                self.push_label(label);
-            }
+    fn push_numbered(&mut self, label: i64) {
+        match &mut self.texts {
+            None => self.numbers.push(label),
+            Some(texts) => texts.append_value(itoa::Buffer::new().format(label)),
         }
+    }
+
+    fn push_text(&mut self, label: &str) {
+        let texts = self.texts.get_or_insert_with(StringBuilder::new);
+        self.numbers.drain(..).for_each(|number| texts.append_value(itoa::Buffer::new().format(number)));
+        texts.append_value(label);
     }
 
     fn finish(mut self) -> ArrayRef {
@@ -243,6 +245,9 @@ impl<'a> Columns<'a> {
                 column.push(number);
                 continue;
             }
+            if column.role == Role::Unread {
+                continue;
+            }
             let (name, text) = (&self.names[at], records.field(at));
             let refuse = |cause: &str| {
                 let shown: String = text.chars().take(40).collect();
@@ -255,10 +260,10 @@ impl<'a> Columns<'a> {
                 };
                 records.error(format_args!("{shown:?} in column {name:?} {cause}{hint}"))
             };
+            let place = || Place { line: records.line(), text: text.to_string() };
             match column.role {
                 Role::Value => {
                     let (number, clue) = field::number(&text, decimal).map_err(refuse)?;
-                    let place = || Place { line: records.line(), text: text.to_string() };
                     match clue {
                         Clue::Decimal(mark) => _ = notes.decimal.get_or_insert(mark),
                         Clue::Doubt(mark) => _ = notes.doubts.entry(mark).or_insert_with(place),
@@ -269,12 +274,25 @@ impl<'a> Columns<'a> {
                     }
                     column.push(number);
                 }
-                Role::Label => match field::label(&text, decimal).map_err(refuse)? {
-                    Label::Text(label) if self.numbered[at] && field::is_no_zone(label) => {
-                        return Err(refuse("is not a zone; remove the row"));
+                Role::Label => {
+                    let usual = (self.dialect.delimiter == b',' && !text.contains(',')).then_some('.');
+                    match field::label(&text, decimal.or(usual)).map_err(refuse)? {
+                        Label::Whole(label) => column.push_numbered(label),
+                        Label::Text(label) if self.numbered[at] && field::is_no_zone(&label) => {
+                            return Err(refuse("is not a zone; remove the row"));
+                        }
+                        Label::Text(label) => column.push_text(&label),
+                        Label::Doubt => {
+                            notes.unread_label.get_or_insert_with(place);
+                            column.push_numbered(0);
+                        }
+                        Label::Fraction => {
+                            return Err(refuse(
+                                "is not a whole number, so it cannot be a label; name the index columns with --index",
+                            ));
+                        }
                     }
-                    label => column.push_label(&label),
-                },
+                }
                 Role::Blank if !text.is_empty() => {
                     return Err(records
                         .error(format_args!("column {} has a value, but no name in the header", at + 1)));

@@ -1,5 +1,9 @@
 //! What the text of a field means: a number, a missing value, a label.
 
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
 use super::FORMULA_STARTS;
 use crate::long::labels::plain_integer;
 
@@ -24,9 +28,36 @@ const GROUPING: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019
 const POWERS: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
+/// The unsigned number of up to seven characters that `word` starts with, and its length. Loops
+/// over digits would end on a mispredicted branch, as lengths vary from row to row.
+#[inline(always)]
+fn short(word: [u8; 8], decimal: Option<u8>) -> Option<(Number, usize)> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let digits = u64::from_le_bytes(word) ^ (EACH * u64::from(b'0'));
+    let others = (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80);
+    let value = |digits: u64, count: u32| {
+        let digits = digits << (64 - 8 * count);
+        let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64
+    };
+    let point = others.trailing_zeros() / 8;
+    if decimal != Some(*word.get(point as usize).filter(|_| point > 0)?) {
+        return Some((Number::Whole(value(digits, point)), point as usize));
+    }
+    let end = (others & (others - 1)).trailing_zeros() / 8;
+    word.get(end as usize).filter(|next| !next.eq_ignore_ascii_case(&b'e'))?;
+    let whole = (1 << (8 * point)) - 1;
+    let size = value(digits & whole | (digits >> 8) & !whole, end - 1) as f64;
+    Some((Number::Float(size / POWERS[(end - point - 1) as usize]), end as usize))
+}
+
 /// The bare number that `bytes` starts with, and its length. Nearly all fields are of this kind.
 #[inline(always)]
 pub(super) fn bare(bytes: &[u8], decimal: Option<u8>) -> Option<(Number, usize)> {
+    if let Some(found) = bytes.first_chunk().and_then(|word| short(*word, decimal)) {
+        return Some(found);
+    }
     let negative = *bytes.first()? == b'-';
     let (start, mut digits) = (usize::from(negative), 0u64);
     let mut run = |mut at: usize| {
@@ -128,29 +159,23 @@ pub(super) fn is_number(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit()) && number(text, None).is_ok()
 }
 
-/// A name or a text label, without the apostrophe that kept it from being a formula.
-pub(super) fn text(text: &str) -> Result<&str, &'static str> {
+/// A name or a text label, without the apostrophe that kept it from being a formula. Accents and
+/// spaces that look alike are made alike.
+pub(super) fn text(text: &str) -> Result<Cow<'_, str>, &'static str> {
     if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
         return Err("is not UTF-8 text; save the file as UTF-8");
     }
-    Ok(text
-        .strip_prefix('\'')
-        .filter(|rest| rest.trim_start_matches('\'').starts_with(FORMULA_STARTS))
-        .unwrap_or(text))
+    let is_formula = |rest: &&str| rest.trim_start_matches(['\'', ' ']).starts_with(FORMULA_STARTS);
+    let text = text.strip_prefix('\'').filter(is_formula).unwrap_or(text);
+    Ok(if text.is_ascii() { text.into() } else { text.replace('\u{a0}', " ").nfc().collect() })
 }
 
 pub(super) enum Label<'a> {
     Whole(i64),
-    Text(&'a str),
-}
-
-impl std::fmt::Display for Label<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Whole(number) => number.fmt(f),
-            Self::Text(text) => text.fmt(f),
-        }
-    }
+    Text(Cow<'a, str>),
+    /// A number whose meaning depends on the decimal mark, such as `1.001`.
+    Doubt,
+    Fraction,
 }
 
 /// `7.0` is the zone 7, while codes such as `007` and `12E3` stay text.
@@ -164,18 +189,16 @@ pub(super) fn label(field: &str, decimal: Option<char>) -> Result<Label<'_>, &'s
     if field.bytes().all(|byte| byte.is_ascii_alphanumeric()) || !is_number(field) {
         return text(field).map(Label::Text);
     }
-    match number(field, decimal)? {
-        (_, Clue::Doubt(_)) => {
-            Err("may be a whole number or a decimal; give the decimal mark with --decimal")
-        }
-        (Number::Whole(number), _) => Ok(Label::Whole(number)),
+    Ok(match number(field, decimal)? {
+        (_, Clue::Doubt(_)) => Label::Doubt,
+        (Number::Whole(number), _) => Label::Whole(number),
         // From here on, a spreadsheet saves a rounded number such as 1.23457E+11.
         (Number::Float(x), _) if x.abs() >= 1e11 && field.contains(['e', 'E']) => {
-            Err("is a label that has lost digits")
+            return Err("is a label that has lost digits");
         }
-        (Number::Float(x), _) if x.fract() == 0.0 && x.abs() < 1e15 => Ok(Label::Whole(x as i64)),
-        _ => Err("is not a whole number, so it cannot be a label; name the index columns with --index"),
-    }
+        (Number::Float(x), _) if x.fract() == 0.0 && x.abs() < 1e15 => Label::Whole(x as i64),
+        _ => Label::Fraction,
+    })
 }
 
 /// Whether a label among numbered zones marks a row of totals, or a zone that is not known.

@@ -1,5 +1,6 @@
 //! Finding the delimiter and the header from a file's first lines.
 
+use std::cmp::Reverse;
 use std::io::Read;
 use std::path::Path;
 
@@ -79,7 +80,12 @@ impl Head {
         // is the likeliest to be part of a field.
         let score = |(_, lines): &(Dialect, Vec<Line>)| {
             let split = lines.iter().filter(|line| line.fields.len() > 1).count();
-            (lines.iter().map(Line::numbers).sum::<usize>(), split)
+            let left: usize = lines.iter().flat_map(|line| &line.fields).map(String::len).sum();
+            (
+                lines.iter().map(Line::numbers).sum::<usize>(),
+                split,
+                Reverse(if split == 0 { left } else { 0 }),
+            )
         };
         let best = b",|;\t".map(sample).into_iter().max_by_key(score).filter(|(_, lines)| !lines.is_empty());
         let (dialect, lines) = best.ok_or_else(|| match from {

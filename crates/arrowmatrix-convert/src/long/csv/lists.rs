@@ -6,7 +6,7 @@ use arrow_array::ArrayRef;
 use arrowmatrix::{Error, Result};
 use foldhash::HashMap;
 
-use super::field;
+use super::field::{self, Label};
 use super::layout::{Head, Line};
 use super::records::{Cutter, Records, at_line, open_text};
 use crate::long::labels::{self, MAX_LABELS, plain_integer};
@@ -14,9 +14,9 @@ use crate::long::labels::{self, MAX_LABELS, plain_integer};
 /// The most bytes of a list, which is held in memory.
 const LONGEST_LIST: u64 = 64 << 20;
 
-/// The words that head a column of zones whose labels are text too.
-const HEADINGS: [&str; 12] =
-    ["zone", "zones", "taz", "maz", "tap", "id", "no", "name", "label", "code", "origin", "period"];
+/// What a column of zones is called, and the other words of such a heading.
+const ZONE_WORDS: [&str; 4] = ["zone", "taz", "maz", "tap"];
+const HEADING_WORDS: [&str; 8] = ["id", "no", "number", "name", "label", "code", "origin", "period"];
 
 /// Every line but the blank ones and the comments, from the first of the table's width on.
 fn table(path: &Path, least_width: usize) -> Result<Vec<Line>> {
@@ -40,52 +40,75 @@ fn table(path: &Path, least_width: usize) -> Result<Vec<Line>> {
     if lines.is_empty() { Err(Error::invalid("the file lists no zones")) } else { Ok(lines) }
 }
 
-/// The column of zones, and the line of its first zone.
-fn first_zone(lines: &[Line]) -> (usize, usize) {
-    let column = lines[0].fields.iter().position(|text| !text.is_empty()).unwrap_or(0);
-    let is_number = |line: &Line| line.fields.get(column).is_some_and(|text| field::is_number(text));
-    let is_heading = |line: &Line| {
-        let text = line.fields.get(column).map(|text| text.to_lowercase()).unwrap_or_default();
-        text.split(['_', ' ']).all(|word| HEADINGS.contains(&word))
+fn names_zones(word: &str) -> bool {
+    let rest = ZONE_WORDS.iter().find_map(|zone| word.strip_prefix(zone));
+    rest.is_some_and(|rest| ["", "s", "nr", "num"].contains(&rest) || HEADING_WORDS.contains(&rest))
+}
+
+/// Whether text is the heading of a column of labels and, if so, whether it speaks of zones.
+fn heading(text: &str) -> Option<bool> {
+    let text = text.to_lowercase();
+    let words = || text.split(['_', ' ']);
+    words().all(|word| names_zones(word) || HEADING_WORDS.contains(&word)).then(|| words().any(names_zones))
+}
+
+/// The column of zones, which is the first unless a heading points to another, and the line of
+/// its first zone. `other` is a column that it is not.
+fn first_zone(lines: &[Line], other: Option<&str>) -> (usize, usize) {
+    let first = || {
+        lines[0]
+            .fields
+            .iter()
+            .enumerate()
+            .filter(|(_, text)| !text.is_empty() && Some(text.as_str()) != other)
     };
-    let start = match lines.iter().position(is_number) {
-        Some(first) if lines[first..].iter().all(is_number) => first,
-        _ => lines.iter().take(10).position(is_heading).map_or(0, |heading| heading + 1),
+    let column =
+        first().find(|(_, text)| heading(text) == Some(true)).or(first().next()).map_or(0, |(at, _)| at);
+    let texts: Vec<&str> =
+        lines.iter().map(|line| line.fields.get(column).map_or("", String::as_str)).collect();
+    let before = texts.iter().take_while(|text| !field::is_number(text)).count();
+    let start = match texts[..before.min(10)].iter().rposition(|text| heading(text).is_some()) {
+        Some(heading) => heading + 1,
+        None if before < texts.len() && texts[before..].iter().all(|text| field::is_number(text)) => before,
+        None => 0,
     };
     (column, start)
 }
 
 fn label(line: &Line, column: usize) -> Result<String> {
     let text = line.fields.get(column).map_or("", String::as_str);
-    let label = field::label(text, None).map_err(|cause| cause.split("; name").next().unwrap_or(cause));
-    let label = label
-        .map_err(|cause| cause.replace("give the decimal mark with --decimal", "write it without a mark"));
-    label
-        .map(|label| label.to_string())
-        .map_err(|cause| at_line(line.number, format_args!("{text:?} {cause}")))
+    let cause = match field::label(text, None) {
+        Ok(Label::Whole(number)) => return Ok(number.to_string()),
+        Ok(Label::Text(text)) => return Ok(text.into_owned()),
+        Ok(Label::Doubt) => "may be a whole number or a decimal; write it without a mark",
+        Ok(Label::Fraction) => "is not a whole number, so it cannot be a label",
+        Err(cause) => cause,
+    };
+    Err(at_line(line.number, format_args!("{text:?} {cause}")))
 }
 
-/// Refuses a note or a total below numbered zones, and a header that comes again.
+/// Refuses a rule, and a note, a total or a second header among numbered zones.
 fn check_zones(lines: &[Line], column: usize) -> Result<()> {
     let text = |line: &Line| line.fields.get(column).cloned().unwrap_or_default();
-    if lines.iter().filter(|line| field::is_number(&text(line))).count() * 2 <= lines.len() {
-        return Ok(());
-    }
+    let numbered = lines.iter().filter(|line| field::is_number(&text(line))).count() * 2 > lines.len();
     let is_stray = |text: &str| {
-        !field::is_number(text)
-            && (field::is_no_zone(text) || text.contains([' ', ':']) || !text.contains(char::is_alphanumeric))
+        let is_note = field::is_no_zone(text) || heading(text).is_some() || text.contains([' ', ':']);
+        !text.contains(char::is_alphanumeric) || (numbered && is_note && !field::is_number(text))
     };
     lines.iter().find(|line| is_stray(&text(line))).map_or(Ok(()), |line| {
         Err(at_line(line.number, format_args!("{:?} is not a zone; remove the line", text(line))))
     })
 }
 
-/// The labels in a text file: one on each line, all on one line, or a table's first column. Titles
+/// The labels in a text file: one on each line, all on one line, or a column of a table. Titles
 /// and a header are passed over.
 pub fn read_labels(path: &Path) -> Result<Vec<String>> {
     let read = || {
         let lines = table(path, 1)?;
-        let (column, start) = first_zone(&lines);
+        let (column, start) = first_zone(&lines, None);
+        if start == lines.len() {
+            return Err(Error::invalid("the file lists no zones"));
+        }
         let places: Vec<(&Line, usize)> = match &lines[..] {
             [line] => (column..line.fields.len()).map(|column| (line, column)).collect(),
             _ => lines[start..].iter().map(|line| (line, column)).collect(),
@@ -154,27 +177,23 @@ pub struct Mapping {
     pub districts: ArrayRef,
 }
 
-/// Reads zones from a table's first column, and districts from the column named `by`, which may
-/// go unsaid if there is only one other.
+/// Reads a table of zones and their districts. The districts' column is the one named `by`, else
+/// the only other, else the one named `district`.
 pub fn read_mapping(path: &Path, by: Option<&str>) -> Result<Mapping> {
     let read = || {
         let lines = table(path, 2)?;
-        let (zone, start) = first_zone(&lines);
+        let (zone, start) = first_zone(&lines, by);
         let header = &lines[start.saturating_sub(1)].fields;
-        let others = || header.iter().skip(zone + 1).map(String::as_str);
-        let district = match by {
-            Some(name) if start > 0 => {
-                zone + 1
-                    + others()
-                        .position(|other| other == name)
-                        .ok_or_else(|| Error::unknown("column", name, others()))?
-            }
-            _ if others().count() == 1 => zone + 1,
-            _ => {
-                return Err(Error::invalid(
-                    "a mapping has two columns, zones and districts; if it has more, name the districts' with --by",
-                ));
-            }
+        let others: Vec<usize> =
+            (0..header.len()).filter(|&at| at != zone && !header[at].is_empty()).collect();
+        let named = |name: &str| others.iter().copied().find(|&at| header[at].eq_ignore_ascii_case(name));
+        let district = match (by, &others[..]) {
+            (Some(name), _) if start > 0 => named(name)
+                .ok_or_else(|| Error::unknown("column", name, others.iter().map(|&at| header[at].as_str())))?,
+            (_, &[only]) => only,
+            _ => named("district").ok_or_else(|| {
+                Error::invalid("a mapping has a column of zones and one of districts; if it has more, name the districts' with --by")
+            })?,
         };
         check_zones(&lines[start..], zone)?;
         if let Some(line) = lines[start..].iter().find(|line| line.fields.len() > header.len()) {
@@ -185,6 +204,7 @@ pub fn read_mapping(path: &Path, by: Option<&str>) -> Result<Mapping> {
         }
         let column = |column: usize| {
             let labels = lines[start..].iter().map(|line| label(line, column)).collect::<Result<Vec<_>>>()?;
+            labels::check_spelling(&labels)?;
             Ok::<_, Error>(labels::lookup("", &labels, &[]).values().clone())
         };
         let name = if start > 0 { &header[district] } else { by.unwrap_or("district") };

@@ -134,6 +134,10 @@ impl Input for TextFile {
         "csv"
     }
 
+    fn is_text(&self) -> bool {
+        true
+    }
+
     fn columns(&self) -> &[String] {
         &self.columns
     }
@@ -144,7 +148,7 @@ impl Input for TextFile {
         scan.progress.expect(self.path.metadata()?.len().saturating_sub(self.skipped.0 as u64));
         let mut cutter = Cutter::new(text, self.dialect, self.skipped.1);
         let columns = Columns::new(&self.columns, &self.numbered, self.dialect, scan);
-        // A block has some hundreds of rows at least, and fewer than a chunk's limit.
+        // A block has some hundreds of rows, however wide they are.
         let block_bytes = (self.columns.len() << 12).clamp(1 << 19, 2 << 20);
         let (mut decimal, mut notes, mut round) = (self.decimal, Notes::default(), (1, FIRST_BLOCK_BYTES));
         loop {
@@ -170,6 +174,9 @@ impl Input for TextFile {
                 parsed = threads::map(blocks.len(), |at| columns.parse(&blocks[at], decimal))?;
             }
             drop(blocks);
+            if let Some(place) = parsed.iter().find_map(|block| block.notes.unread_label.as_ref()) {
+                return Err(ambiguous(place));
+            }
             let chunk = |block: Parsed| {
                 notes.add(block.notes);
                 block.chunk
