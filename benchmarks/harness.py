@@ -14,6 +14,8 @@ import arrowmatrix as amx
 
 HERE = Path(__file__).parent
 AMX = [sys.executable, "-m", "arrowmatrix"]
+# Long enough for the last contender's threads to stop spinning.
+_SETTLE_SECONDS = 0.01
 Work = Callable[[], object]
 
 
@@ -56,8 +58,8 @@ def take_turns(
 ) -> dict[str, float]:
     """Each contender's median seconds for one call, with the contenders taking turns.
 
-    Quick calls are repeated for about 2 ms a turn. With `before`, which is run untimed ahead of
-    every call, each turn is one call and there is no warm-up.
+    Quick calls are repeated for about 2 ms a turn, after as long a warm-up. With `before`, which
+    is run untimed ahead of every call, each turn is one call and there is no warm-up.
     """
     repeats = dict.fromkeys(contenders, 1)
     if before is None:
@@ -69,6 +71,9 @@ def take_turns(
         for name, work in contenders.items():
             if before is not None:
                 before()
+            else:
+                time.sleep(_SETTLE_SECONDS)
+                _seconds(work, repeats[name])
             turns[name].append(_seconds(work, repeats[name]))
     return {name: statistics.median(seconds) for name, seconds in turns.items()}
 

@@ -87,8 +87,8 @@ class Levels:
                 lookup,
                 getattr(indexes[dim], "dtype", _POSITION) if dim < len(indexes) else None,
             )
-            labels, order = self._known.get(key) or self._known.setdefault(key, self._labels(*key))
-            used = labels.take(_native.squeeze_codes(codes, order))
+            labels, ranks = self._known.get(key) or self._known.setdefault(key, self._labels(*key))
+            used = labels.take(_native.squeeze_codes(codes, ranks))
             quick = _KNOWN_INTERNALS and used.dtype.kind in "iuf"
             all_labels.append(pd.Index._simple_new(used) if quick else pd.Index(used))  # type: ignore[attr-defined]
             all_codes.append(codes)
@@ -104,10 +104,11 @@ class Levels:
         return index
 
     def _labels(self, dim: int, lookup: str | None, given: Any) -> tuple[Array, Array]:
-        """A dimension's labels, in the integer type that was passed if that holds them all, and
-        their order."""
+        """A dimension's sorted labels, in the integer type that was passed if that holds them
+        all, and each position's rank among them."""
         labels = np.arange(self._shape[dim]) if lookup is None else self._lookups[lookup]
         if isinstance(given, np.dtype) and given.kind in "iu" and labels.dtype.kind in "iu":
             narrow = labels.astype(given.newbyteorder("="))
             labels = narrow if np.array_equal(narrow, labels) else labels
-        return labels, np.argsort(labels).astype(np.int64)
+        ordered, ranks = np.unique(labels, return_inverse=True)
+        return ordered, ranks.astype(np.int64)

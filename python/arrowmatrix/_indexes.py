@@ -11,6 +11,8 @@ from ._typing import Array
 # Numbers, or else codes with their categories.
 Prepared: TypeAlias = tuple[Array, Array | list[str] | None]
 
+_last_text: tuple[Any, list[str]] = (None, [])
+
 
 def prepare(indexes: tuple[Any, ...]) -> tuple[list[Prepared], tuple[int, ...] | None]:
     """The indexes, flat, and the shape that they broadcast to unless that is flat too."""
@@ -32,6 +34,8 @@ def _plain(values: Array) -> Array:
 
 
 def _split(index: Any) -> Prepared:
+    if type(index) is np.ndarray and index.dtype.kind in "iu":
+        return index, None
     pandas = sys.modules.get("pandas")
     if pandas is not None:
         if isinstance(index, (pandas.Series, pandas.Index)):
@@ -77,5 +81,10 @@ def _objects(index: Array) -> Prepared:
 def _categories(categories: Any) -> Array | list[str]:
     if categories.dtype.kind in "iuf":
         return _plain(_split(categories)[0])
-    labels: list[Any] = categories.tolist()
-    return [label if isinstance(label, str) else str(label) for label in labels]
+    # A model asks with the same periods again and again, and an Index never changes.
+    global _last_text
+    known, labels = _last_text
+    if known is not categories:
+        labels = [str(label) for label in categories.tolist()]
+        _last_text = categories, labels
+    return labels

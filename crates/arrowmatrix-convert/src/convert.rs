@@ -2,14 +2,12 @@
 
 use std::cell::RefCell;
 use std::path::Path;
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array};
-use arrow_schema::DataType;
-use arrowmatrix::{Error, Format, Matrix, Output, Result};
+use arrowmatrix::{Codec, Error, Format, Matrix, Output, Progress, Result, Spool};
 
 use crate::open::{extension, open_matrix};
-use crate::{ConvertOptions, Periods, expand_patterns, long, omx};
+use crate::reshape::reshape_chosen;
+use crate::{ConvertOptions, expand_patterns, long, omx};
 
 enum Destination {
     Matrix(Format),
@@ -101,63 +99,48 @@ fn save_chosen(matrix: &Matrix, destination: &Path, options: &ConvertOptions) ->
     save(&reshape_chosen(matrix, &options)?, destination, &options)
 }
 
-/// The view of `matrix` that a conversion with these options writes.
-pub fn reshape(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
-    options.check_choice(&matrix.names().map(str::to_owned).collect::<Vec<_>>())?;
-    reshape_chosen(
-        &matrix.select(&matrix.names().filter(|name| options.keeps(name)).collect::<Vec<_>>())?,
-        options,
-    )
-}
-
-fn reshape_chosen(matrix: &Matrix, options: &ConvertOptions) -> Result<Matrix> {
-    let mut matrix = options.names.as_ref().map_or_else(
-        || Ok(matrix.clone()),
-        |names| matrix.select(&names.iter().filter(|name| matrix.contains(name)).collect::<Vec<_>>()),
-    )?;
-    matrix = matrix.renamed(&options.rename)?;
-    if let Some(first) = options.zones_from {
-        matrix = matrix.with_zones_from(first)?;
-    }
-    if let Some(zones) = &options.subset {
-        let labels: Vec<&str> = zones.iter().map(|zone| zone.trim()).collect();
-        let position = |text: &&str| {
-            text.parse::<i64>().map_err(|_| {
-                Error::invalid(format_args!("{text:?} is not a position; name its lookup with --by"))
-            })
-        };
-        matrix = match options.by.as_deref() {
-            Some(by) => matrix.subset(labels, Some(by))?,
-            None => matrix.subset(labels.iter().map(position).collect::<Result<Vec<_>>>()?, None)?,
-        };
-    }
-    let fill = options.period_fill.map(|fill| Arc::new(Float64Array::from(vec![fill])) as ArrayRef);
-    let mut dtype = options.dtype.clone();
-    match &options.periods {
-        None => {}
-        Some(Periods::Stack(periods)) => matrix = matrix.stack_periods(periods, fill.as_ref())?,
-        Some(Periods::Flatten) => matrix = matrix.flatten_periods()?,
-        Some(Periods::ActivitySim(periods)) => {
-            matrix = if matrix.shape().len() > 2 { matrix.flatten_periods()? } else { matrix }
-                .order_periods(periods)?;
-            dtype.get_or_insert(DataType::Float32);
-        }
-    }
-    dtype.map_or(Ok(matrix.clone()), |dtype| matrix.cast(&dtype))
-}
-
 /// Writes `matrix` as it is, in the format that the extension picks. Of `options`, only `write`
-/// and `long` apply: [`reshape`] applies the rest.
+/// and `long` apply: [`reshape`](crate::reshape) applies the rest.
 ///
 /// Returns a sentence for each thing that could not be carried over.
 pub fn save(matrix: &Matrix, destination: impl AsRef<Path>, options: &ConvertOptions) -> Result<Vec<String>> {
     let path = destination.as_ref();
     check_destination(path, options)?;
     matrix.check_before_copying(&options.write.progress)?;
-    let left_out = match Destination::of(path, options)? {
+    let (destination, write) = (Destination::of(path, options)?, &options.write);
+    let one_batch = write.batch_cells.is_none() && write.codec.is_none_or(|codec| codec == Codec::None);
+    let matrix = &match destination {
+        Destination::Omx => matrix.clone(),
+        Destination::Matrix(Format::Feather) if one_batch => matrix.clone(),
+        Destination::Matrix(Format::Parquet) => spool_huge_blocks(matrix, path, 1 << 23, &write.progress)?,
+        _ => spool_huge_blocks(matrix, path, 1 << 20, &write.progress)?,
+    };
+    let left_out = match destination {
         Destination::Matrix(format) => matrix.write(path, format, &options.write).map(|()| Vec::new())?,
         Destination::Omx => omx::write(matrix, path, &options.write)?,
         Destination::Long(kind) => long::write(matrix, path, kind, &options.long, &options.write)?,
     };
     Ok([matrix.origin.left_out.clone(), left_out].concat())
+}
+
+/// R's OMX files, and other writers' compressed Feather, hold a table as one block. A writer
+/// that takes some rows of every table in turn would decode it again for each turn, so such
+/// tables are decoded once, to a temporary file.
+fn spool_huge_blocks(matrix: &Matrix, path: &Path, huge_cells: usize, progress: &Progress) -> Result<Matrix> {
+    let mut huge = Vec::new();
+    for table in matrix.tables() {
+        let blocks = table.blocks()?;
+        huge.extend(
+            (matrix.tables().len() > 1 && blocks.count() > 0 && blocks.cells(0).len() > huge_cells)
+                .then_some(table),
+        );
+    }
+    if huge.is_empty() {
+        return Ok(matrix.clone());
+    }
+    let spool = Spool::new(std::path::absolute(path)?.with_file_name(""))?;
+    progress.expect(huge.iter().map(|table| table.cells() as u64).sum());
+    let keep =
+        |table: &&arrowmatrix::Table| progress.advance(table.cells() as u64).and_then(|()| spool.keep(table));
+    matrix.with_tables(huge.iter().map(keep).collect::<Result<Vec<_>>>()?)
 }

@@ -14,7 +14,9 @@ pub mod long;
 pub mod omx;
 mod open;
 mod options;
+mod reshape;
 
-pub use convert::{check_destination, convert, convert_matrix, reshape, save};
+pub use convert::{check_destination, convert, convert_matrix, save};
 pub use open::{expand_patterns, open, open_all};
 pub use options::{ConvertOptions, Periods};
+pub use reshape::reshape;

@@ -1,70 +1,69 @@
 //! The codes of a pandas MultiIndex, straight from the positions of a gather.
 
-use arrow_schema::DataType;
 use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::ndarray::{self, number_type};
+use crate::ndarray::{self, Memory};
 use crate::take::{Where, released};
 
-/// Each row's position along a dimension of `length`, and the lookup that it was indexed by.
+/// Each row's position along a dimension, and the lookup that it was indexed by.
 pub fn codes<'py, 'w>(
     py: Python<'py>,
     at: Where<'w>,
     dim: usize,
-    length: usize,
-) -> PyResult<(Option<Bound<'py, PyAny>>, Option<&'w str>)> {
-    let request = match at {
-        Where::Cells(cells) => {
-            return Ok((Some(PyArray1::from_vec(py, cells.positions(dim)).into_any()), cells.lookup(dim)));
+) -> PyResult<(Bound<'py, PyAny>, Option<&'w str>)> {
+    Ok(match at {
+        Where::Cells(cells) => (PyArray1::from_vec(py, cells.positions(dim)).into_any(), cells.lookup(dim)),
+        Where::Request(request) => {
+            let codes = released(py, request.rows(), || request.codes(dim)).or_raise()?;
+            (ndarray::export(py, codes, Memory::Own)?, request.lookup(dim))
         }
-        Where::Request(request) => request,
-    };
-    macro_rules! codes {
-        ($type:ty, $arrow:ident) => {
-            ndarray::filled(py, number_type(&DataType::$arrow).expect("a number"), request.rows(), |out| {
-                let write = || request.write_positions(dim, out, |at| at as $type);
-                released(py, request.rows(), write).map(|()| true).or_raise()
-            })?
-        };
-    }
-    Ok((
-        if length < i16::MAX as usize { codes!(i16, Int16) } else { codes!(i64, Int64) },
-        request.lookup(dim),
-    ))
+    })
 }
 
-/// Renumbers codes in place, as pandas would number them: by rank among the labels in use.
-/// `order` holds the positions in the order of their labels. Returns those that are in use.
+/// Renumbers positions in place, as pandas would number them: by their order among the labels
+/// in use. `ranks` holds each position's rank among all labels. Returns the ranks in use.
 #[pyfunction]
 pub fn squeeze_codes<'py>(
     codes: &Bound<'py, PyAny>,
-    order: PyReadonlyArray1<'py, i64>,
+    ranks: PyReadonlyArray1<'py, i64>,
 ) -> PyResult<Bound<'py, PyArray1<i64>>> {
     let used = match codes.cast::<PyArray1<i16>>() {
-        Ok(codes) => squeeze(codes.try_readwrite()?.as_slice_mut()?, order.as_slice()?),
-        Err(_) => squeeze(codes.cast::<PyArray1<i64>>()?.try_readwrite()?.as_slice_mut()?, order.as_slice()?),
+        Ok(codes) => squeeze(codes.try_readwrite()?.as_slice_mut()?, ranks.as_slice()?),
+        Err(_) => squeeze(codes.cast::<PyArray1<i64>>()?.try_readwrite()?.as_slice_mut()?, ranks.as_slice()?),
     };
     Ok(PyArray1::from_vec(codes.py(), used))
 }
 
-fn squeeze<T: Element + Copy + Into<i64> + TryFrom<usize>>(codes: &mut [T], order: &[i64]) -> Vec<i64> {
-    let slot = |code: T| code.into() as usize;
-    let mut seen = vec![false; order.len()];
-    for chunk in codes.chunks(16 * order.len().max(1)) {
-        chunk.iter().for_each(|&code| _ = seen.get_mut(slot(code)).map(|seen| *seen = true));
-        if seen.iter().all(|&seen| seen) {
+fn squeeze<T: Element + Copy + Into<i64> + TryFrom<usize>>(codes: &mut [T], ranks: &[i64]) -> Vec<i64> {
+    // A row with no zone has the code -1, and keeps it.
+    let rank = |code: T| ranks.get(code.into() as usize).copied();
+    let mut seen = vec![0u64; ranks.len().div_ceil(64)];
+    for chunk in codes.chunks(16 * ranks.len().max(1)) {
+        chunk
+            .iter()
+            .filter_map(|&code| rank(code))
+            .for_each(|rank| seen[rank as usize / 64] |= 1 << (rank % 64));
+        if seen.iter().map(|word| word.count_ones() as usize).sum::<usize>() == ranks.len() {
             break;
         }
     }
-    let used: Vec<i64> = order.iter().copied().filter(|&position| seen[position as usize]).collect();
-    if used.iter().zip(0..).any(|(&position, rank)| position != rank) {
-        let mut ranks = vec![0; order.len()];
-        used.iter().enumerate().for_each(|(rank, &position)| ranks[position as usize] = rank);
+    let (mut used, mut new_codes) =
+        (Vec::with_capacity(codes.len().min(ranks.len())), vec![0u32; ranks.len()]);
+    for rank in arrow_buffer::bit_iterator::BitIndexIterator::new(
+        arrow_buffer::ToByteSlice::to_byte_slice(&seen[..]),
+        0,
+        ranks.len(),
+    ) {
+        new_codes[rank] = used.len() as u32;
+        used.push(rank as i64);
+    }
+    if used.len() < ranks.len() || !ranks.is_sorted() {
         for code in codes {
-            // A row with no zone keeps its -1.
-            *code = ranks.get(slot(*code)).and_then(|&rank| T::try_from(rank).ok()).unwrap_or(*code);
+            *code = rank(*code)
+                .and_then(|rank| T::try_from(new_codes[rank as usize] as usize).ok())
+                .unwrap_or(*code);
         }
     }
     used

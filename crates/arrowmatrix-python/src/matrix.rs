@@ -18,6 +18,9 @@ use crate::take::{self, Cells, Gather, Give};
 
 type Any<'py> = Bound<'py, PyAny>;
 
+/// A name, values, dimensions, and whether it can be an index.
+type LookupParts<'py> = (String, Any<'py>, Vec<usize>, bool);
+
 #[pyclass(frozen, subclass, weakref, module = "arrowmatrix._native")]
 pub struct Matrix(Mutex<Option<Arc<arrowmatrix::Matrix>>>);
 
@@ -205,7 +208,7 @@ impl Matrix {
         Ok((types::name(table.data_type()), encoding, bytes))
     }
 
-    fn _lookups<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Any<'py>, Vec<usize>, bool)>> {
+    fn _lookups<'py>(&self, py: Python<'py>) -> PyResult<Vec<LookupParts<'py>>> {
         let each = |lookup: &arrowmatrix::Lookup| {
             let values = ndarray::export(py, lookup.values().clone(), Memory::Shared)?;
             Ok((lookup.name.clone(), values, lookup.dims.clone(), lookup.is_index()))

@@ -75,20 +75,19 @@ unsafe fn new_array(
     }
 }
 
-/// A new flat array that `write` fills, as `T`s. If that returns false, there is none.
+/// A new flat array that `write` fills. If that returns false, there is none.
 #[inline]
-pub fn filled<'py, T>(
-    py: Python<'py>,
+pub fn filled(
+    py: Python<'_>,
     (kind, width): (NPY_TYPES, usize),
     len: usize,
-    write: impl FnOnce(&mut [MaybeUninit<T>]) -> PyResult<bool>,
-) -> PyResult<Option<Bound<'py, PyAny>>> {
-    assert!(width.is_multiple_of(size_of::<T>()));
-    // SAFETY: NumPy allocates `len` aligned values, and no one else has seen the array yet.
+    write: impl FnOnce(&mut [MaybeUninit<u8>]) -> PyResult<bool>,
+) -> PyResult<Option<Bound<'_, PyAny>>> {
+    // SAFETY: NumPy allocates `len` values, and no one else has seen the array yet.
     unsafe {
         let array = new_array(py, kind, len, null_mut(), 0)?;
         let data = (*array.as_ptr().cast::<npyffi::PyArrayObject>()).fields.data;
-        Ok(write(std::slice::from_raw_parts_mut(data.cast(), len * width / size_of::<T>()))?.then_some(array))
+        Ok(write(std::slice::from_raw_parts_mut(data.cast(), len * width))?.then_some(array))
     }
 }
 
@@ -168,13 +167,12 @@ pub fn as_index<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<Index<'a>> {
     let (kind, width, data, len) = numbers(&object)?;
     macro_rules! slice {
         ($variant:ident) => {
-            // SAFETY: the array holds `len` aligned values of this type, and outlives the index.
-            // Another thread may change them, as it may under NumPy's own loops, but each value
-            // is checked in the same step that uses it.
-            Index::$variant(if len == 0 {
-                &[]
-            } else {
-                unsafe { std::slice::from_raw_parts(data.cast(), len) }
+            Index::$variant(match len {
+                0 => &[],
+                // SAFETY: the array holds `len` aligned values of this type, and outlives the
+                // index. Another thread may change them, as it may under NumPy's own loops, but
+                // each value is checked in the same step that uses it.
+                _ => unsafe { std::slice::from_raw_parts(data.cast(), len) },
             })
         };
     }

@@ -187,7 +187,7 @@ impl<'py> Gather<'_, 'py> {
             return Ok(values);
         }
         let levels = (0..self.matrix.shape().len())
-            .map(|dim| levels::codes(py, at, dim, self.matrix.shape()[dim]))
+            .map(|dim| levels::codes(py, at, dim))
             .collect::<PyResult<Vec<_>>>()?;
         Ok((values, levels).into_pyobject(py)?.into_any())
     }

@@ -43,6 +43,10 @@ mod verify;
 mod view;
 mod write;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
+
 pub use {arrow_array, arrow_schema};
 
 pub use attrs::{Attr, Attrs};

@@ -94,6 +94,8 @@ pub(crate) struct Warmth {
 struct Announced {
     pages: Vec<u64>,
     cells: usize,
+    /// How many gathers in a row have needed no other pages.
+    idle: usize,
 }
 
 impl Warmth {
@@ -125,7 +127,10 @@ impl Warmth {
         let Ok(mut known) = self.cold.try_lock() else { return 0 };
         let skew = bytes.as_ptr().addr() % PAGE;
         if known.pages.is_empty() || known.cells > TRUST_CELLS as usize {
-            *known = Announced { pages: vec![0; (skew + bytes.len()).div_ceil(PAGE * 64)], cells: 0 };
+            *known = Announced {
+                pages: vec![0; (skew + bytes.len()).div_ceil(PAGE * 64)],
+                ..Announced::default()
+            };
         }
         known.cells += offsets.len() + CALL_CELLS;
         let mut wanted = Vec::new();
@@ -135,6 +140,11 @@ impl Warmth {
                 *word |= bit;
                 wanted.push(page);
             }
+        }
+        // A caller that stays on pages that it has seen is spared the checks for a while.
+        known.idle = if wanted.is_empty() { known.idle + 1 } else { 0 };
+        if known.idle > 2 {
+            self.trust.store(TRUST_CELLS / 8, Relaxed);
         }
         drop(known);
         wanted.sort_unstable();

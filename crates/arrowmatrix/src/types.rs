@@ -1,8 +1,11 @@
 //! Value types: their NumPy-style names, and fixed-width arrays as bytes.
 
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, make_array};
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, downcast_primitive, downcast_primitive_array,
+};
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
-use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use crate::{Error, Result};
@@ -66,18 +69,35 @@ pub fn parse(name: &str) -> Result<DataType> {
 
 /// The values of a fixed-width array, shared and not copied. Other arrays give `None`.
 pub fn value_bytes(array: &dyn Array) -> Option<Buffer> {
-    let width = array.data_type().primitive_width()?;
-    let data = array.to_data();
-    Some(data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width))
+    downcast_primitive_array!(array => Some(array.values().inner().clone()), _ => None)
 }
 
 /// A fixed-width array over `bytes`, which are copied only if they are not aligned.
 pub fn from_bytes(data_type: &DataType, bytes: Buffer, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let width = data_type.primitive_width().filter(|width| bytes.len().is_multiple_of(*width));
-    let width = width
-        .ok_or_else(|| Error::invalid(format_args!("{} bytes are not {data_type} values", bytes.len())))?;
-    let data = ArrayData::builder(data_type.clone()).len(bytes.len() / width).add_buffer(bytes);
-    Ok(make_array(data.nulls(nulls).align_buffers(true).build()?))
+    fn typed<T: ArrowPrimitiveType>(
+        data_type: &DataType,
+        bytes: Buffer,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
+        if !bytes.len().is_multiple_of(size_of::<T::Native>()) {
+            return Err(Error::invalid(format_args!("{} bytes are not {data_type} values", bytes.len())));
+        }
+        let bytes = if bytes.as_ptr().cast::<T::Native>().is_aligned() {
+            bytes
+        } else {
+            Buffer::from_slice_ref(&*bytes)
+        };
+        Ok(Arc::new(PrimitiveArray::<T>::try_new(bytes.into(), nulls)?.with_data_type(data_type.clone())))
+    }
+    macro_rules! of {
+        ($type:ty) => {
+            typed::<$type>(data_type, bytes, nulls)
+        };
+    }
+    downcast_primitive! {
+        data_type => (of),
+        _ => Err(Error::wrong_type(format_args!("{data_type} values have no fixed width"))),
+    }
 }
 
 /// The arrays end to end. One array is returned as it is.

@@ -124,13 +124,31 @@ fn fence() {
     }
 }
 
-/// One call's work. Whoever makes it vouches that its rows lie in `packed`, or in the pair's
-/// shape, which is that of `packed`; and that `out` has room for a value for each.
+/// What a loop reads.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stored<'a> {
+    pub values: &'a [u8],
+    pub dictionary: &'a [u8],
+}
+
+impl<'a> From<&'a Packed> for Stored<'a> {
+    #[inline]
+    fn from(packed: &'a Packed) -> Self {
+        Self {
+            values: packed.bytes().unwrap_or_default(),
+            dictionary: packed.dictionary_bytes().unwrap_or_default(),
+        }
+    }
+}
+
+/// One call's work. Whoever makes it vouches that its rows lie in the table, or in the pair's
+/// shape, which is the table's; and that `out` has room for a value for each.
 struct Job<'a> {
-    packed: &'a Packed,
+    stored: Stored<'a>,
     rows: Rows<'a>,
     /// The rows of the whole gather, of which this is a part.
     total: usize,
+    scale: i8,
     out: *mut u8,
 }
 
@@ -171,8 +189,7 @@ impl Job<'_> {
         mut decode: impl FnMut(S) -> T,
     ) -> bool {
         const STEP: usize = 8;
-        let (values, out) =
-            (self.packed.bytes().unwrap_or_default().as_ptr().cast::<S>(), self.out.cast::<T>());
+        let (values, out) = (self.stored.values.as_ptr().cast::<S>(), self.out.cast::<T>());
         let (len, mut done) = (places.len(), 0);
         // SAFETY: every row is less than `len`, and a value is read only if its offset is in range.
         unsafe {
@@ -208,6 +225,7 @@ impl Job<'_> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Kernel {
     fetch: unsafe fn(&Job<'_>) -> bool,
+    scale: i8,
     pub(super) width: usize,
 }
 
@@ -232,17 +250,17 @@ impl Kernel {
             (.., 16) => plain::<[u64; 2]>,
             _ => return None,
         };
-        Some(Self { fetch, width })
+        Some(Self { fetch, scale: if let Decimal32(_, scale) = stored { *scale } else { 0 }, width })
     }
 
     /// Fills `out`, for some rows of a gather of `total`. Returns false if a pair's position is
     /// out of range, or a dictionary's key has no value.
     ///
     /// # Safety
-    /// This must be the kernel of `packed`. Offsets must be less than its length, and a pair's
+    /// This must be the kernel of the table. Offsets must be less than its length, and a pair's
     /// shape must have that many cells.
     #[inline]
-    pub(super) unsafe fn run(self, packed: &Packed, rows: Rows<'_>, total: usize, out: Out<'_>) -> bool {
+    pub(super) unsafe fn run(self, stored: Stored<'_>, rows: Rows<'_>, total: usize, out: Out<'_>) -> bool {
         let len = match rows {
             Rows::Offsets(offsets) => offsets.len(),
             Rows::I32(pair) => pair.len(),
@@ -250,7 +268,7 @@ impl Kernel {
         };
         assert_eq!(out.len(), len * self.width);
         // SAFETY: `out` has room for every value, and `choose` matched the loop to the types.
-        unsafe { (self.fetch)(&Job { packed, rows, total, out: out.as_mut_ptr().cast() }) }
+        unsafe { (self.fetch)(&Job { stored, rows, total, scale: self.scale, out: out.as_mut_ptr().cast() }) }
     }
 }
 
@@ -265,8 +283,7 @@ unsafe fn widened(job: &Job<'_>) -> bool {
 }
 
 unsafe fn scaled<const NARROW: bool>(job: &Job<'_>) -> bool {
-    let &DataType::Decimal32(_, scale) = job.packed.stored().data_type() else { return false };
-    let divisor = compact::divisor(scale);
+    let divisor = compact::divisor(job.scale);
     // SAFETY: see `Kernel::run`.
     unsafe {
         if NARROW {
@@ -278,8 +295,7 @@ unsafe fn scaled<const NARROW: bool>(job: &Job<'_>) -> bool {
 }
 
 unsafe fn keyed<K: Copy + Into<usize>, T: bytemuck::Pod>(job: &Job<'_>) -> bool {
-    let Ok(dictionary) = bytemuck::try_cast_slice::<u8, T>(job.packed.dictionary_bytes().unwrap_or_default())
-    else {
+    let Ok(dictionary) = bytemuck::try_cast_slice::<u8, T>(job.stored.dictionary) else {
         return false;
     };
     let mut sound = true;

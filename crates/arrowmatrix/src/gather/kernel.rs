@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
-use super::fetch::{Kernel, Out, Pair, Rows};
+use super::fetch::{Kernel, Out, Pair, Rows, Stored};
 use super::picks::Picks;
 use super::{Index, PARALLEL_CELLS, Request};
 use crate::compact::Packed;
@@ -42,10 +42,17 @@ pub(super) fn in_chunks<T: Send>(
 
 fn write(packed: &Packed, kernel: Kernel, picks: &Picks, out: Out<'_>) -> Result<()> {
     assert_eq!(picks.bound(), packed.len());
+    // SAFETY: this is the table's kernel, and the bound is its length.
+    unsafe { write_stored(packed.into(), kernel, picks, out) }
+}
+
+/// # Safety
+/// `stored` must hold `picks.bound()` values of the form that `kernel` reads.
+unsafe fn write_stored(stored: Stored<'_>, kernel: Kernel, picks: &Picks, out: Out<'_>) -> Result<()> {
     in_chunks(out, kernel.width, PARALLEL_CELLS, |start, out| {
         let rows = Rows::Offsets(&picks.offsets()[start..start + out.len() / kernel.width]);
         // SAFETY: the offsets are less than the bound, which is the table's length.
-        if unsafe { kernel.run(packed, rows, picks.len(), out) } { Ok(()) } else { Err(bad_key()) }
+        if unsafe { kernel.run(stored, rows, picks.len(), out) } { Ok(()) } else { Err(bad_key()) }
     })
 }
 
@@ -75,17 +82,25 @@ pub(super) fn gather_parts(parts: &[(&Packed, &Picks)], back: &Picks) -> Result<
         return Ok(None);
     }
     let data_type = parts[0].0.data_type();
-    let width = data_type.primitive_width().unwrap_or(0);
-    let mut room = Room::new(back.bound(), width)?;
-    let mut rest = room.bytes();
+    let Some(plain) = Kernel::choose(data_type, false, data_type) else { return Ok(None) };
+    let (mut sorted, mut room) = (Room::new(back.bound(), plain.width)?, Room::new(back.len(), plain.width)?);
+    let mut rest = sorted.bytes();
     for (packed, picks) in parts {
-        let out = rest.split_off_mut(..picks.len() * width).expect("the parts add up to the rows");
+        let out = rest.split_off_mut(..picks.len() * plain.width).expect("the parts add up to the rows");
         write(packed, packed.kernel.expect("checked above"), picks, out)?;
     }
     assert!(rest.is_empty());
-    // SAFETY: the parts covered the room, and each was written.
-    let sorted = types::from_bytes(data_type, unsafe { room.finish() }, None)?;
-    gather(&Packed::plain(sorted), back).map(Some)
+    // SAFETY: the parts have filled `sorted` with `back.bound()` plain values, and they fill `room`.
+    let bytes = unsafe {
+        write_stored(
+            Stored { values: sorted.bytes().assume_init_ref(), dictionary: &[] },
+            plain,
+            back,
+            room.bytes(),
+        )?;
+        room.finish()
+    };
+    types::from_bytes(data_type, bytes, None).map(Some)
 }
 
 impl Request<'_> {
@@ -115,13 +130,12 @@ impl Request<'_> {
         }
         assert_eq!(out.len(), self.rows() * kernel.width, "the output holds one value for each row");
         in_chunks(out, kernel.width, PARALLEL_CELLS, |mut start, out| {
-            // SAFETY: the pair's shape is the request's. If a position is out of range, the
-            // general way below finds it and says where.
-            if self
-                .pair(start..start + out.len() / kernel.width)
-                .is_some_and(|pair| unsafe { kernel.run(packed, pair, self.rows(), out) })
-            {
-                return Ok(());
+            if let Some(pair) = self.pair(start..start + out.len() / kernel.width) {
+                // SAFETY: the pair's shape is the request's. If a position is out of range, the
+                // general way below finds it and says where.
+                if unsafe { kernel.run(packed.into(), pair, self.rows(), out) } {
+                    return Ok(());
+                }
             }
             let mut room = [MaybeUninit::uninit(); BLOCK];
             let mut rest = out;
@@ -131,7 +145,7 @@ impl Request<'_> {
                 (block, rest) = rest.split_at_mut(rows * kernel.width);
                 let offsets = Rows::Offsets(self.offsets(start, &mut room[..rows])?);
                 // SAFETY: no row is absent, so each offset is less than the table's length.
-                if !unsafe { kernel.run(packed, offsets, self.rows(), block) } {
+                if !unsafe { kernel.run(packed.into(), offsets, self.rows(), block) } {
                     return Err(table.blame(bad_key()));
                 }
                 start += rows;
@@ -150,6 +164,11 @@ impl Request<'_> {
             }
             [Index::I64(o), Index::I64(d)] => {
                 Some(Rows::I64(Pair { indexes: [o.get(rows.clone())?, d.get(rows)?], shape }))
+            }
+            // As `i64`, a position too large to be valid is negative, which is out of range too.
+            [Index::Usize(o), Index::Usize(d)] => {
+                let wide = |index| bytemuck::try_cast_slice(index).ok().filter(|_| usize::BITS == 64);
+                Some(Rows::I64(Pair { indexes: [wide(o.get(rows.clone())?)?, wide(d.get(rows)?)?], shape }))
             }
             _ => None,
         }

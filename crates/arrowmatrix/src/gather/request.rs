@@ -5,12 +5,17 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
 use multiversion::multiversion;
 
+use super::Index;
 use super::index::{Number, match_numbers};
+use super::kernel::{BLOCK, in_chunks};
 use super::locate::{Labels, Locate, NO_ZONE, find_labels};
-use super::{Index, kernel::BLOCK};
-use crate::{Axes, Error, ErrorKind, Result};
+use crate::memory::Room;
+use crate::{Axes, Error, ErrorKind, Result, types};
 
 /// The offset of a row with no zone.
 pub(super) const ABSENT: u64 = u64::MAX;
@@ -72,29 +77,40 @@ impl<'a> Request<'a> {
         Some(&self.labels.get(dim)?.lookup?.0.name)
     }
 
-    /// Writes each row's position along a dimension, narrowed by `narrow`, such as the codes
-    /// of a pandas index. It does not check them: a gather of the same request does.
-    pub fn write_positions<T: Send>(
-        &self,
-        dim: usize,
-        out: &mut [MaybeUninit<T>],
-        narrow: impl Fn(u64) -> T + Sync,
-    ) -> Result<()> {
+    /// Each row's position along a dimension, as `Int16` where that is enough and else as
+    /// `Int64`: the codes of a pandas index. They are not checked: a gather of the request does that.
+    pub fn codes(&self, dim: usize) -> Result<ArrayRef> {
+        if self.axes.shape()[dim] < i16::MAX as usize {
+            types::from_bytes(&DataType::Int16, self.narrowed(dim, |at| (at as i16).to_ne_bytes())?, None)
+        } else {
+            types::from_bytes(&DataType::Int64, self.narrowed(dim, u64::to_ne_bytes)?, None)
+        }
+    }
+
+    fn narrowed<const N: usize>(&self, dim: usize, narrow: impl Fn(u64) -> [u8; N] + Sync) -> Result<Buffer> {
         let (index, by_position) = (&self.indexes[dim], Labels::default());
-        assert_eq!(out.len(), self.rows, "the output holds one position for each row");
-        super::kernel::in_chunks(out, 1, 4 * super::PARALLEL_CELLS, |start, out| {
-            const STEP: usize = 64;
-            let mut positions = [0; STEP];
-            for (step, out) in out.chunks_mut(STEP).enumerate() {
+        let mut room = Room::new(self.rows, N)?;
+        in_chunks(room.bytes().as_chunks_mut::<N>().0, 1, 4 * super::PARALLEL_CELLS, |start, out| {
+            let put = |(out, at): (&mut [MaybeUninit<u8>; N], u64)| *out = narrow(at).map(MaybeUninit::new);
+            if self.labels.is_empty() && index.len() == self.rows {
+                match_numbers!(index, values => out.iter_mut().zip(values[start..].iter().map(|x| x.widen())).for_each(put),
+                    _ => unreachable!("text and categoricals are labels"),
+                );
+                return Ok(());
+            }
+            let mut positions = vec![0; BLOCK.min(out.len())];
+            for (step, out) in out.chunks_mut(BLOCK).enumerate() {
                 self.labels.get(dim).unwrap_or(&by_position).broadcast(
                     index,
-                    start + step * STEP,
+                    start + step * BLOCK,
                     &mut positions[..out.len()],
                 );
-                out.iter_mut().zip(&positions).for_each(|(out, &position)| _ = out.write(narrow(position)));
+                out.iter_mut().zip(positions.iter().copied()).for_each(put);
             }
             Ok(())
-        })
+        })?;
+        // SAFETY: every row has been written.
+        Ok(unsafe { room.finish() })
     }
 
     #[cold]
