@@ -5,11 +5,13 @@ import pickle
 
 import arrowmatrix as amx
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 A = np.arange(12.0).reshape(3, 4)
+FRAME = pd.DataFrame(A, index=[7, 8, 9])
 CLASSES = {".fmx": amx.FeatherMatrix, ".pmx": amx.ParquetMatrix}
 
 
@@ -68,6 +70,12 @@ def test_descriptions_are_kept(path):
         ({"tables": {"A": A}, "attrs": {"x": {"a": 1}}}, TypeError, "attribute"),
         ({"tables": {"A": A}, "compresion": "zstd"}, TypeError, "compresion"),
         ({"tables": {"A": A}, "compression": "zip"}, ValueError, "not a codec"),
+        ({"tables": {"A": FRAME, "B": FRAME[::-1]}}, ValueError, "another order than table 'A'"),
+        (
+            {"tables": {"A": FRAME}, "lookups": {"z": [9, 8, 7]}},
+            ValueError,
+            "order than lookup 'z'",
+        ),
         ({"tables": {}}, ValueError, "no tables"),
     ],
 )

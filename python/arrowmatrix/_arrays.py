@@ -21,6 +21,13 @@ def from_arrow(column: Any) -> Array:
     return values
 
 
+def plain(values: Array) -> Array:
+    """The values as the core can borrow them: contiguous, aligned and in native byte order."""
+    if values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative:
+        return values
+    return np.array(values, dtype=values.dtype.newbyteorder("="), order="C")
+
+
 def flatten(values: Any) -> tuple[Any, tuple[int, ...]]:
     """Row-major values that the core can take, and their shape. Masked cells become nulls."""
     if hasattr(values, "combine_chunks"):
@@ -29,9 +36,7 @@ def flatten(values: Any) -> tuple[Any, tuple[int, ...]]:
         return values, (len(values),)
     mask = np.ma.getmaskarray(values).ravel() if np.ma.is_masked(values) else None
     array = np.asarray(values)
-    flat = np.require(
-        array.ravel(), array.dtype.newbyteorder("=") if not array.dtype.isnative else None, "CA"
-    )
+    flat = plain(array.ravel())
     if array.dtype.kind in "iuf" and mask is None:
         return flat, array.shape
 
@@ -48,7 +53,7 @@ def flatten(values: Any) -> tuple[Any, tuple[int, ...]]:
 
 def pack_attrs(attrs: Mapping[str, Any] | None) -> dict[str, tuple[Any, tuple[int, ...]]]:
     """Each attribute's flat values and shape."""
-    packed = {}
+    packed: dict[str, tuple[Any, tuple[int, ...]]] = {}
     for name, value in (attrs or {}).items():
         if value is None:
             packed[name] = (np.empty(0), ())

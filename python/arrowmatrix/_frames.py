@@ -80,7 +80,8 @@ class Levels:
         indexes: tuple[Any, ...],
         names: list[Hashable],
     ) -> pd.MultiIndex:
-        all_codes, all_labels = [], []
+        all_codes: list[Any] = []
+        all_labels: list[Any] = []
         for dim, (codes, lookup) in enumerate(levels):
             key = (
                 dim,

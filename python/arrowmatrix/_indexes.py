@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _native
+from ._arrays import plain
 from ._typing import Array
 
 # Numbers, or else codes with their categories.
@@ -18,19 +19,13 @@ def prepare(indexes: tuple[Any, ...]) -> tuple[list[Prepared], tuple[int, ...] |
     """The indexes, flat, and the shape that they broadcast to unless that is flat too."""
     prepared = [_split(index) for index in indexes]
     if all(values.ndim == 1 for values, _ in prepared):
-        return [(_plain(values), labels) for values, labels in prepared], None
+        return [(plain(values), labels) for values, labels in prepared], None
     shape = np.broadcast_shapes(*(values.shape for values, _ in prepared))
     flat = [
-        (_plain((values if values.size == 1 else np.broadcast_to(values, shape)).ravel()), labels)
+        (plain((values if values.size == 1 else np.broadcast_to(values, shape)).ravel()), labels)
         for values, labels in prepared
     ]
     return flat, None if len(shape) == 1 else shape
-
-
-def _plain(values: Array) -> Array:
-    if values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative:
-        return values
-    return np.array(values, dtype=values.dtype.newbyteorder("="), order="C")
 
 
 def _split(index: Any) -> Prepared:
@@ -80,7 +75,7 @@ def _objects(index: Array) -> Prepared:
 
 def _categories(categories: Any) -> Array | list[str]:
     if categories.dtype.kind in "iuf":
-        return _plain(_split(categories)[0])
+        return plain(_split(categories)[0])
     # A model asks with the same periods again and again, and an Index never changes.
     global _last_text
     known, labels = _last_text

@@ -14,7 +14,7 @@ from . import _native, _slicing
 from ._arrays import unpack_attrs
 from ._display import Display
 from ._long import LongTables
-from ._parts import new_lookups, new_table
+from ._parts import check_frames, new_lookups, new_table
 from ._progress import Report, reporting
 from ._save import convert
 from ._summaries import Summaries
@@ -100,7 +100,7 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         return _pandas().Levels(self)
 
     @overload
-    def get_rc(  # type: ignore[overload-overlap]
+    def get_rc(
         self,
         names: str,
         *indexes: Any,
@@ -233,6 +233,7 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         self, tables: Mapping[str, Any] | None = None, lookups: Mapping[str, Any] | None = None
     ) -> Matrix:
         """A view with tables added or replaced, and lookups added. Arrays are not copied."""
+        check_frames(self, tables or {})
         parts = [new_table(name, values, self.shape) for name, values in (tables or {}).items()]
         return self._view("_assign", parts, new_lookups(self, lookups))
 

@@ -51,7 +51,7 @@ class Matrix:
     def __len__(self) -> int: ...
     def __contains__(self, name: object, /) -> bool: ...
     @overload
-    def take(  # type: ignore[overload-overlap]
+    def take(
         self,
         names: str,
         *indexes: Any,

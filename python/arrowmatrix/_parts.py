@@ -1,6 +1,8 @@
 """Users' arrays as the tables and lookups of a new matrix."""
 
+import itertools
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +20,30 @@ def new_table(
     if given not in (shape, (math.prod(shape),)):
         raise ValueError(f"table {name!r} has the shape {given}, but the matrix has {shape}")
     return name, flat, pack_attrs(attrs)
+
+
+def check_frames(matrix: _native.Matrix, tables: Mapping[str, Any]) -> None:
+    """Cells are placed by position, so a DataFrame whose labels say otherwise is refused."""
+    pandas = sys.modules.get("pandas")
+    frames = {n: t for n, t in tables.items() if pandas and isinstance(t, pandas.DataFrame)}
+    if pandas is None or not frames:
+        return
+    orders = [
+        (f"lookup {n!r}", d, v) for n, v, dims, index in matrix._lookups() if index for d in dims
+    ]
+    for name, frame in frames.items():
+        labelled = [
+            (f"table {name!r}", dim, axis.values)
+            for dim, axis in enumerate(frame.axes)
+            if not axis.equals(pandas.RangeIndex(len(axis)))
+        ]
+        for (ours, dim, labels), (theirs, other_dim, known) in itertools.product(labelled, orders):
+            if dim == other_dim and list(labels) != list(known) and set(labels) == set(known):
+                raise ValueError(
+                    f"{ours} has its zones in another order than {theirs}; reindex it first"
+                )
+        if name == next(iter(frames)):
+            orders += labelled
 
 
 def new_lookups(

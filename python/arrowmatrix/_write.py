@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import pack_attrs
-from ._parts import new_lookups, new_table, refuse_strays
+from ._parts import check_frames, new_lookups, new_table, refuse_strays
 from ._progress import Report
 from ._save import save
 from ._typing import StrPath
@@ -59,6 +59,7 @@ def write(
     table_attrs = table_attrs or {}
     refuse_strays("table", table_attrs, tables)
     matrix = _empty(shape, dims, lookups, attrs, lookup_attrs)
+    check_frames(matrix, tables)
     parts = [
         new_table(name, values, shape, table_attrs.get(name)) for name, values in tables.items()
     ]
@@ -104,6 +105,7 @@ class Writer:
             raise ValueError(f"table {name!r} has been added already")
         if self._empty is None:
             self._empty = _empty(_shape(values), *self._description)
+        check_frames(self._empty, {name: values})
         self._spool.keep(new_table(name, values, self._empty.shape, attrs))
         self._names.add(name)
 

@@ -106,7 +106,6 @@ fn save_chosen(matrix: &Matrix, destination: &Path, options: &ConvertOptions) ->
 pub fn save(matrix: &Matrix, destination: impl AsRef<Path>, options: &ConvertOptions) -> Result<Vec<String>> {
     let path = destination.as_ref();
     check_destination(path, options)?;
-    matrix.check_before_copying(&options.write.progress)?;
     let (destination, write) = (Destination::of(path, options)?, &options.write);
     let one_batch = write.batch_cells.is_none() && write.codec.is_none_or(|codec| codec == Codec::None);
     let matrix = &match destination {
@@ -117,8 +116,10 @@ pub fn save(matrix: &Matrix, destination: impl AsRef<Path>, options: &ConvertOpt
     };
     let left_out = match destination {
         Destination::Matrix(format) => matrix.write(path, format, &options.write).map(|()| Vec::new())?,
-        Destination::Omx => omx::write(matrix, path, &options.write)?,
-        Destination::Long(kind) => long::write(matrix, path, kind, &options.long, &options.write)?,
+        Destination::Omx => matrix.copying(&write.progress, || omx::write(matrix, path, write))?,
+        Destination::Long(kind) => {
+            matrix.copying(&write.progress, || long::write(matrix, path, kind, &options.long, write))?
+        }
     };
     Ok([matrix.origin.left_out.clone(), left_out].concat())
 }

@@ -160,6 +160,15 @@ impl FileBytes {
         }
     }
 
+    /// Unmaps the pages that have been read. They stay in the system's cache.
+    pub fn release_pages(&self) {
+        #[expect(unsafe_code, reason = "only a file's pages come back unchanged")]
+        if self.is_mapped() {
+            // SAFETY: a file with a path is the mapping that `paging::map` made.
+            unsafe { paging::release(&self.bytes) };
+        }
+    }
+
     /// Names this file in an error that arose after it was opened.
     pub fn blame(&self, error: Error) -> Error {
         match &self.path {

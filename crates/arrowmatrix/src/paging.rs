@@ -60,6 +60,13 @@ pub(crate) fn use_huge_pages<T>(_values: &[T]) {
     advise(_values, libc::MADV_HUGEPAGE);
 }
 
+/// # Safety
+/// The bytes must be a mapping from [`map`]: any other memory would be cleared.
+pub(crate) unsafe fn release(_bytes: &[u8]) {
+    #[cfg(target_os = "linux")]
+    advise(_bytes, libc::MADV_DONTNEED);
+}
+
 /// Starts reading mapped bytes from the disk.
 pub(crate) fn will_need(bytes: &[u8]) {
     for _part in bytes.chunks(LONGEST_HINT) {

@@ -15,12 +15,6 @@ pub enum Verified {
 }
 
 impl Matrix {
-    /// Checks the tables that are read in place, and so unchecked. Every writer does this first,
-    /// or a damaged value would come out under a fresh checksum.
-    pub fn check_before_copying(&self, progress: &Progress) -> Result<()> {
-        threads::for_each(self.tables().iter(), |table| table.check().and_then(|()| progress.advance(0)))
-    }
-
     /// Reads everything. The error names the tables that are damaged.
     pub fn verify(&self, progress: &Progress) -> Result<Verified> {
         let sealed = self.files.iter().filter(|file| file.seal().is_some());

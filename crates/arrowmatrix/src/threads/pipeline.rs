@@ -7,6 +7,9 @@ use super::{budget, inside_loop};
 use crate::process::lock;
 use crate::{Error, Result};
 
+/// More would outrun any disk, and only add to the memory in use.
+const MOST_PRODUCERS: usize = 16;
+
 /// Runs `produce(0)` to `produce(tasks - 1)` on all threads, and hands each result to `consume`
 /// on this thread, in order. At most two results for each thread exist at a time.
 pub fn in_order<T: Send>(
@@ -14,7 +17,7 @@ pub fn in_order<T: Send>(
     produce: impl Fn(usize) -> Result<T> + Sync,
     mut consume: impl FnMut(usize, T) -> Result<()>,
 ) -> Result<()> {
-    let threads = budget(tasks);
+    let threads = budget(tasks).min(MOST_PRODUCERS);
     if threads == 1 {
         return (0..tasks).try_for_each(|task| consume(task, produce(task)?));
     }

@@ -1,5 +1,6 @@
 //! Writing any matrix as Feather or Parquet.
 
+mod copying;
 mod disk;
 mod options;
 mod output;
@@ -39,11 +40,10 @@ impl Matrix {
 
     fn encode(&self, sink: &mut dyn Sink, format: Format, options: &WriteOptions) -> Result<()> {
         options.check()?;
-        self.check_before_copying(&options.progress)?;
-        match format {
+        self.copying(&options.progress, || match format {
             Format::Feather => feather::write(self, sink, options),
             Format::Parquet => parquet::write(self, sink, options),
-        }
+        })
     }
 
     /// The cells of all tables together.

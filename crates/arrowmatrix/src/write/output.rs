@@ -83,7 +83,7 @@ impl Output {
         let Self { file, mut partial, destination, overwrite } = self;
         drop(file);
         let renamed = if overwrite {
-            // Unlike tempfile's, std's rename can replace a file that is open on Windows.
+            // On Windows, std's rename can replace an open file in more cases than tempfile's.
             fs::rename(&partial, &destination).map(|()| partial.disable_cleanup(true))
         } else {
             partial.persist_noclobber(&destination).map_err(|refusal| refusal.error)

@@ -43,6 +43,7 @@ impl Spool {
 
     /// Copies a table to the disk, and returns a table that reads the copy.
     pub fn keep(&self, table: &Table) -> Result<Table> {
+        table.check()?;
         let mut pieces = Vec::new();
         let mut cells = 0;
         table.stream(|values| {
