@@ -6,13 +6,14 @@ import time
 from functools import partial
 from pathlib import Path
 
-import arrowmatrix as amx
 import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.feather
 from harness import AMX, Data, duration, peak_megabytes, report, show, take_turns
+
+import arrowmatrix as amx
 
 LONG = ("l2",)
 DISTRICTS = 30

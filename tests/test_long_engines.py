@@ -2,10 +2,11 @@
 
 import sys
 
-import arrowmatrix as amx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+import arrowmatrix as amx
 
 pytestmark = pytest.mark.slow
 ZONES = np.random.default_rng(0).permutation(60) * 3 + 1

@@ -1,6 +1,5 @@
 """Long tables in: where rows go, whatever their order, their files or their number."""
 
-import arrowmatrix as amx
 import duckdb
 import numpy as np
 import pandas as pd
@@ -8,6 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
+
+import arrowmatrix as amx
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@
 import csv
 import itertools
 
-import arrowmatrix as amx
 import duckdb
 import h5py
 import numpy as np
@@ -14,6 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
+
+import arrowmatrix as amx
 
 ZONES = np.arange(101, 141)
 

@@ -1,9 +1,10 @@
 """Delimited text as people save it: the same matrix, or the line and the cause."""
 
-import arrowmatrix as amx
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+
+import arrowmatrix as amx
 
 CLEAN = "o,d,time,trips\n1,1,0.5,7\n1,2,1234.25,0\n2,1,-3.0,1200\n2,2,4.125,9\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

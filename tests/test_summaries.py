@@ -2,13 +2,14 @@
 
 import json
 
-import arrowmatrix as amx
 import duckdb
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+import arrowmatrix as amx
 
 HOWS = ["sum", "mean", "min", "max", "count"]
 

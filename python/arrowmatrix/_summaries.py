@@ -78,7 +78,7 @@ class Summaries(_native.Matrix):
         result = self._summarise(names, how, (groups, None, map_from, weights), client)
         if result.ndim == 2:
             return result  # type: ignore[no-any-return]
-        return result.to_frame() if self.ndims == 1 else _unstack(result)  # type: ignore[no-any-return]
+        return result.to_frame() if self.ndims == 1 else _unstack(result)
 
     def totals(
         self,
@@ -164,7 +164,8 @@ def _unstack(series: pd.Series[Any]) -> pd.DataFrame:
     """The first level down and the others across, each in its own order."""
     import pandas as pd
 
-    rows, columns = series.index.unique(0), series.index.droplevel(0).unique()
+    index: Any = series.index
+    rows, columns = index.unique(0), index.droplevel(0).unique()
     wide = {n: series.array[n :: len(columns)] for n in range(len(columns))}
     return pd.DataFrame(wide, index=rows).set_axis(columns, axis=1)
 
