@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import gc
 
 import duckdb
 import numpy as np
@@ -126,6 +127,35 @@ def test_others_read_compact_feather(cli, tmp_path, numbers):
     assert_gathers(path, numbers)
 
 
+@pytest.mark.parametrize("compact", [False, True])
+def test_first_cells_are_picked_from_their_pages(tmp_path, numbers, compact):
+    """Nothing is cached, so these values did not come from a decoded page."""
+    table = numbers.select([name for name in numbers.column_names if "gaps" not in name])
+    feather.write_feather(table, tmp_path / "in.fmx")
+    amx.convert(tmp_path / "in.fmx", tmp_path / "out.pmx", compact=compact, batch_cells=70_000)
+    rng = np.random.default_rng(2)
+    for start in (0, 8150, 69_950, CELLS - 100):
+        matrix, cells = amx.open(tmp_path / "out.pmx"), start + rng.integers(100, size=30)
+        before = amx.get_cache_usage()[0]
+        found = matrix.get_rc_table(table.column_names, *np.divmod(cells, ZONES))
+        assert_same_numbers(found, table.take(cells))
+        assert amx.get_cache_usage()[0] <= before
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 37, 256, 257, 3000, 9000])
+def test_a_table_that_is_visited_often_is_cached_as_keys(tmp_path, distinct):
+    rng = np.random.default_rng(distinct)
+    # Sorted halves give the row groups different dictionaries, and the pages long runs.
+    values = rng.integers(distinct, size=CELLS) / 7
+    values[: CELLS // 2].sort()
+    amx.write(tmp_path / "out.pmx", {"T": values}, batch_cells=40_001)
+    gc.collect()
+    matrix, before = amx.open(tmp_path / "out.pmx"), amx.get_cache_usage()[0]
+    assert np.array_equal(matrix.take("T", np.arange(CELLS)), values)
+    assert CELLS <= amx.get_cache_usage()[0] - before < CELLS * (1.1 if distinct <= 256 else 3)
+    assert np.array_equal(matrix["T"], values)
+
+
 def by_duckdb(table, path):
     options = f"FORMAT parquet, PARQUET_VERSION v2, KV_METADATA {{SHAPE: '{SHAPE['SHAPE']}'}}"
     duckdb.sql(f"COPY (FROM \"table\") TO '{path}' ({options})")
@@ -222,7 +252,7 @@ def test_a_schema_that_nests_without_end_is_refused():
 def test_damage_in_a_file_without_checksums_never_crashes(options):
     table = other_types(40).select(["text", "path"]).append_column("n", pa.array(range(40)))
     sink = pa.BufferOutputStream()
-    options = options | {"write_statistics": False, "store_schema": False}
+    options = options | {"write_statistics": False, "store_schema": False, "max_rows_per_page": 10}
     with pq.ParquetWriter(sink, table.schema, **options) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"SHAPE": "(40,)"})

@@ -31,13 +31,15 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
     let visits = touched(&blocks, sample).len();
     // Cells are picked, or blocks decoded, until that has cost half as much as the whole table.
     let patient = |cost| 2 * (slot.visits.fetch_add(cost, Relaxed) + cost) <= DECODE_COST * blocks.count();
+    let fits = bytes <= cache::size();
     if patient(visits)
+        && (2 * visits <= blocks.count() || !fits)
         && picks.len() <= MOST_PICKS * visits
         && let Some(values) = by_cell(table, picks)?
     {
         return Ok(values);
     }
-    if !patient((DECODE_COST - 1) * visits) && bytes <= cache::size() {
+    if !patient((DECODE_COST - 1) * visits) && fits {
         // Damage in a block that no row wants must not fail this gather.
         match whole(table) {
             Ok(values) => return kernel::gather(&slot.keep_whole(values), picks),

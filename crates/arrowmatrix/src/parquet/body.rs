@@ -8,7 +8,7 @@ use super::thrift::Cursor;
 
 /// A page's definition levels and its encoded values. Levels in the format's first, abandoned
 /// encoding give `None`, like a malformed page.
-pub(super) fn split<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<(&'a [u8], &'a [u8])> {
+fn split<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<(&'a [u8], &'a [u8])> {
     let mut cursor = Cursor(page.buffer());
     let levels = match *page {
         Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
@@ -30,6 +30,72 @@ pub(super) fn split<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<(&'
         Page::DictionaryPage { .. } => return None,
     };
     Some((levels, cursor.0))
+}
+
+/// The encoded values of a page that has no nulls.
+pub(super) fn valid_values<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8]> {
+    let (levels, values) = split(page, column)?;
+    let mut levels = Cursor(levels);
+    let all_valid = column.max_def_level() == 0
+        || levels.varint()? == u64::from(page.num_values()) << 1 && levels.byte()? == 1;
+    all_valid.then_some(values)
+}
+
+/// The `n`th of some packed values of up to 56 bits.
+#[inline]
+pub(super) fn unpack(bytes: &[u8], width: usize, n: usize) -> Option<u64> {
+    let (bit, rest) = (n * width % 8, bytes.get(n * width / 8..)?);
+    let window = match rest.first_chunk() {
+        Some(window) => *window,
+        None if bit + width > 8 * rest.len() => return None,
+        None => std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)),
+    };
+    Some(u64::from_le_bytes(window) >> bit & ((1 << width) - 1))
+}
+
+/// The runs of dictionary keys in a page.
+pub(super) struct Runs<'a> {
+    cursor: Cursor<'a>,
+    width: usize,
+}
+
+/// Packed keys, or one key that is repeated.
+pub(super) struct Run<'a> {
+    pub length: usize,
+    pub packed: bool,
+    pub width: usize,
+    /// From the run's start to the page's end.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Runs<'a> {
+    pub fn new(values: &'a [u8]) -> Option<Self> {
+        let mut cursor = Cursor(values);
+        Some(Self { width: cursor.byte().filter(|width| *width <= 32)?.into(), cursor })
+    }
+}
+
+impl<'a> Iterator for Runs<'a> {
+    type Item = Run<'a>;
+
+    fn next(&mut self) -> Option<Run<'a>> {
+        let head = u32::try_from(self.cursor.varint()?).ok()? as usize;
+        let (packed, count, width, bytes) = (head & 1 == 1, head >> 1, self.width, self.cursor.0);
+        let (length, size) = if packed {
+            (count.checked_mul(8)?, count.checked_mul(width)?)
+        } else {
+            (count, width.div_ceil(8))
+        };
+        self.cursor.take(size.min(bytes.len()))?;
+        Some(Run { length, packed, width, bytes })
+    }
+}
+
+impl Run<'_> {
+    #[inline]
+    pub fn key(&self, n: usize) -> Option<usize> {
+        unpack(self.bytes, self.width, if self.packed { n } else { 0 }).map(|key| key as usize)
+    }
 }
 
 /// The header of some delta-encoded integers.

@@ -1,27 +1,25 @@
 //! Decoding a whole table of numbers into dictionary keys, not values.
 //!
 //! Keys take a quarter or an eighth of the cache that float64 values do, and a gather finds more
-//! of them in the CPU's cache. The library is told that each chunk's dictionary holds the keys
-//! of one dictionary for the whole table, and so decodes those.
+//! of them in the CPU's cache. As in picking, whatever is unusual gives `None`, and is left to
+//! the library to decode or to report.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_buffer::Buffer;
-use arrow_schema::{DataType, Field, Schema};
-use parquet::arrow::ArrowSchemaConverter;
+use arrow_buffer::{ArrowNativeType, Buffer};
+use arrow_schema::DataType;
+use parquet::basic::Encoding;
 
-use super::decode::Decoder;
+use super::body::{Run, Runs, valid_values};
 use super::encoding::Word;
 use super::pages::{Chunk, pages_of};
 use crate::compact::Distinct;
 use crate::file::FileBytes;
 use crate::table::PIECE_CELLS;
-use crate::{Blocks, Error, Result, guard, memory};
+use crate::{Blocks, Error, guard, memory, types};
 
-/// Every cell's key, and the bits of the values that the keys stand for. It gives `None` unless
-/// all pages hold keys, of few enough values. Damage is left to the plain decoder to report.
+/// Every cell's key, and the bits of the values that the keys stand for.
 pub(super) fn decode<W: Word>(
     file: &FileBytes,
     chunks: &[Chunk],
@@ -29,6 +27,7 @@ pub(super) fn decode<W: Word>(
 ) -> Option<(ArrayRef, Buffer)> {
     chunks.iter().all(|chunk| chunk.dictionary.is_some()).then_some(())?;
     let cells = chunks.last()?.info.cells.end;
+    // Each chunk has a dictionary of its own, whose keys become those of one for the whole table.
     let (mut all, mut renumbered) = (Distinct::<W>::among(cells), Vec::new());
     for chunk in chunks {
         let page = chunk.dictionary_page(file).ok()??;
@@ -36,23 +35,85 @@ pub(super) fn decode<W: Word>(
         let values: Vec<W> = bytes.chunks_exact(size_of::<W>()).map(bytemuck::pod_read_unaligned).collect();
         let mut keys = vec![0; values.len()];
         all.number(&values, &mut keys)?;
-        renumbered.push(Buffer::from_vec(keys.into_iter().map(u32::from).collect()));
+        renumbered.push(keys);
     }
 
-    let key = if all.values().len() <= 256 { DataType::UInt8 } else { DataType::UInt16 };
-    let field = Arc::new(Field::new("", key.clone(), chunks[0].column.max_def_level() > 0));
-    let schema = ArrowSchemaConverter::new().convert(&Schema::new([Arc::clone(&field)])).ok()?;
-    let decoder = Decoder::new(Arc::new(schema), field).ok()?;
-    let decode = |cells: &Range<usize>| -> Result<ArrayRef> {
-        let open = |(chunk, pages): (usize, Vec<usize>)| {
-            Ok(chunks[chunk].open(file, &pages)?.standing_for(renumbered[chunk].clone()))
-        };
-        let pages = pages_of(chunks, std::slice::from_ref(cells)).into_iter().map(open);
-        let keys = decoder.decode(vec![pages.collect::<Result<_>>()?], cells.len(), 1)?.pop();
-        keys.filter(|keys| keys.len() == cells.len()).ok_or_else(|| Error::damaged("its pages end too soon"))
+    let narrow = all.values().len() <= 256;
+    let (key, decode) = if narrow {
+        (DataType::UInt8, piece::<u8> as Piece)
+    } else {
+        (DataType::UInt16, piece::<u16> as Piece)
     };
     let pieces = blocks.pieces(0..cells, PIECE_CELLS);
     let lengths: Vec<usize> = pieces.iter().map(Range::len).collect();
-    let keys = memory::assemble(&key, &lengths, |piece| guard(|| decode(&pieces[piece]))).ok()?;
-    Some((keys, Buffer::from_slice_ref(all.values())))
+    let keys = memory::assemble(&key, &lengths, |n| {
+        let keys = guard(|| Ok(decode(file, chunks, &renumbered, &pieces[n])))?;
+        types::from_bytes(&key, keys.ok_or_else(|| Error::invalid("not every page holds keys alone"))?, None)
+    });
+    Some((keys.ok()?, Buffer::from_slice_ref(all.values())))
+}
+
+type Piece = fn(&FileBytes, &[Chunk], &[Vec<u16>], &Range<usize>) -> Option<Buffer>;
+
+fn piece<K: ArrowNativeType>(
+    file: &FileBytes,
+    chunks: &[Chunk],
+    renumbered: &[Vec<u16>],
+    cells: &Range<usize>,
+) -> Option<Buffer> {
+    let mut keys = memory::try_vec::<K>(cells.len()).ok()?;
+    for (chunk, pages) in pages_of(chunks, std::slice::from_ref(cells)) {
+        for page in chunks[chunk].open(file, &pages).ok()?.skip(1) {
+            let page = page.ok()?;
+            matches!(page.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY).then_some(())?;
+            let mut runs = Runs::new(valid_values(&page, &chunks[chunk].column)?)?;
+            let end = keys.len() + page.num_values() as usize;
+            while keys.len() < end {
+                let run = runs.next()?;
+                append(&run, run.length.min(end - keys.len()), &renumbered[chunk], &mut keys)?;
+            }
+        }
+    }
+    (keys.len() == cells.len()).then(|| Buffer::from_vec(keys))
+}
+
+fn append<K: ArrowNativeType>(
+    run: &Run<'_>,
+    count: usize,
+    renumbered: &[u16],
+    keys: &mut Vec<K>,
+) -> Option<()> {
+    let mut sound = true;
+    let mut renumber = |key: usize| {
+        K::usize_as(renumbered.get(key).map_or_else(
+            || {
+                sound = false;
+                0
+            },
+            |&key| key.into(),
+        ))
+    };
+    let (start, width) = (keys.len(), run.width);
+    if !run.packed {
+        keys.resize(start + count, renumber(run.key(0)?));
+    } else if width == 8 {
+        keys.extend(run.bytes.get(..count)?.iter().map(|&key| renumber(key.into())));
+    } else {
+        // Eight keys start on a byte, and up to 16 bits each fit in two words.
+        let groups = run.bytes.array_windows::<16>().step_by(width.max(1)).take(if width <= 16 {
+            count / 8
+        } else {
+            0
+        });
+        for bytes in groups {
+            let bits = u128::from_le_bytes(*bytes);
+            let halves = [bits as u64, (bits >> (4 * width)) as u64];
+            let key = |n: usize| (halves[n / 4] >> (n % 4 * width) & ((1 << width) - 1)) as usize;
+            keys.extend_from_slice(&std::array::from_fn::<_, 8, _>(|n| renumber(key(n))));
+        }
+        for n in keys.len() - start..count {
+            keys.push(renumber(run.key(n)?));
+        }
+    }
+    sound.then_some(())
 }

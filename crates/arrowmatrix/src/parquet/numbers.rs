@@ -14,8 +14,9 @@ use super::encoding::{self, Word};
 use crate::table::PIECE_CELLS;
 use crate::{Progress, Result, threads, types};
 
-/// A page holds about this much before compression, so that all take a similar time to read.
-const PAGE_BYTES: usize = 16 << 10;
+/// The cells of a page. Keys are quicker to decompress than values, and gain more from length.
+pub(super) const VALUE_PAGE_CELLS: usize = 1 << 12;
+const KEY_PAGE_CELLS: usize = 1 << 13;
 
 /// What a page's header and its entry in the offset index take.
 const PAGE_OVERHEAD: usize = 32;
@@ -123,11 +124,8 @@ impl<'a, W: Word> Numbers<'a, W> {
     }
 
     fn page_cells(scheme: Scheme, settings: &Settings) -> usize {
-        let width = match scheme {
-            Scheme::Keys(bits) => bits.div_ceil(8).into(),
-            _ => size_of::<W>(),
-        };
-        (PAGE_BYTES / width).clamp(settings.page_cells.0, settings.page_cells.1)
+        let usual = if matches!(scheme, Scheme::Keys(_)) { KEY_PAGE_CELLS } else { VALUE_PAGE_CELLS };
+        usual.clamp(settings.page_cells.0, settings.page_cells.1)
     }
 
     /// The scheme and the codec that are likely to give the smallest chunk.

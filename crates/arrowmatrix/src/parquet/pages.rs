@@ -138,7 +138,6 @@ impl Chunk {
             dictionary: self.dictionary_page(file)?,
             data: self.decompressor(file, pages.iter().map(|&page| spot(page).clone()).collect())?,
             column: Arc::clone(&self.column),
-            keys_only: false,
             left: pages.len(),
         })
     }
@@ -211,18 +210,7 @@ pub(super) struct Pages {
     pub dictionary: Option<Page>,
     data: SerializedPageReader<Bytes>,
     column: ColumnDescPtr,
-    keys_only: bool,
     left: usize,
-}
-
-impl Pages {
-    /// The same pages with other values in their dictionary. A page without keys is then an error.
-    pub fn standing_for(mut self, values: Buffer) -> Self {
-        if let Some(Page::DictionaryPage { buf, .. }) = &mut self.dictionary {
-            *buf = values.into();
-        }
-        Self { keys_only: true, ..self }
-    }
 }
 
 impl PageReader for Pages {
@@ -234,12 +222,6 @@ impl PageReader for Pages {
         match self.data.get_next_page()? {
             Some(page) if !body::has_sound_counts(&page, &self.column) => {
                 Err(ParquetError::General("a page of text is malformed".into()))
-            }
-            Some(page)
-                if self.keys_only
-                    && !matches!(page.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY) =>
-            {
-                Err(ParquetError::General("a page has no keys".into()))
             }
             page => Ok(page),
         }

@@ -8,7 +8,7 @@ use parquet::basic::Encoding;
 use parquet::column::page::Page;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::body::{self, Deltas};
+use super::body::{Deltas, Runs, unpack, valid_values};
 use super::encoding::Word;
 use super::pages::Chunk;
 use super::thrift::Cursor;
@@ -78,43 +78,14 @@ fn from_page<W: Word>(
     }
 }
 
-/// The encoded values of a page that has no nulls.
-fn valid_values<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8]> {
-    let (levels, values) = body::split(page, column)?;
-    let mut levels = Cursor(levels);
-    let all_valid = column.max_def_level() == 0
-        || levels.varint()? == u64::from(page.num_values()) << 1 && levels.byte()? == 1;
-    all_valid.then_some(values)
-}
-
-/// The `n`th of some packed values of up to 56 bits.
-#[inline]
-fn unpack(bytes: &[u8], width: usize, n: usize) -> Option<u64> {
-    let (bit, rest) = (n * width % 8, bytes.get(n * width / 8..)?);
-    let window = match rest.first_chunk() {
-        Some(window) => *window,
-        None if bit + width > 8 * rest.len() => return None,
-        None => std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)),
-    };
-    Some(u64::from_le_bytes(window) >> bit & ((1 << width) - 1))
-}
-
 /// Steps over the runs of dictionary keys, and looks only into those that hold a row.
 fn keys(bytes: &[u8], mut rows: &[usize], mut found: impl FnMut(usize) -> Option<()>) -> Option<()> {
-    let (mut cursor, mut start) = (Cursor(bytes), 0usize);
-    let width = usize::from(cursor.byte().filter(|width| *width <= 32)?);
+    let (mut runs, mut start) = (Runs::new(bytes)?, 0usize);
     while !rows.is_empty() {
-        let head = u32::try_from(cursor.varint()?).ok()? as usize;
-        let (packed, count) = (head & 1 == 1, head >> 1);
-        let (length, size) = if packed {
-            (count.checked_mul(8)?, count.checked_mul(width)?)
-        } else {
-            (count, width.div_ceil(8))
-        };
-        let (run, end) = (cursor.0, start.checked_add(length)?);
-        cursor.take(size.min(run.len()))?;
+        let run = runs.next()?;
+        let end = start.checked_add(run.length)?;
         while let Some((&row, rest)) = rows.split_first().filter(|(row, _)| **row < end) {
-            found(unpack(run, width, if packed { row - start } else { 0 })? as usize)?;
+            found(run.key(row - start)?)?;
             rows = rest;
         }
         start = end;

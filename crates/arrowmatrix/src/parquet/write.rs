@@ -33,9 +33,6 @@ const GROUP_CELLS: usize = 1 << 22;
 const SMALL_CHUNK_CELLS: usize = 1 << 20;
 const WAVE_CELLS: usize = 1 << 22;
 
-/// The cells of a page of the types that the library encodes.
-const OTHER_PAGE_CELLS: usize = 1 << 13;
-
 /// A page's length must fit 31 bits.
 const MAX_PAGE_CELLS: usize = 1 << 26;
 
@@ -78,7 +75,7 @@ pub(crate) fn write(matrix: &Matrix, sink: &mut dyn Sink, options: &WriteOptions
         columns.push(Column { table, form, field, schema: alone(&stored, position).map_err(failure)? });
     }
 
-    let page_cells = OTHER_PAGE_CELLS.clamp(settings.page_cells.0, settings.page_cells.1);
+    let page_cells = numbers::VALUE_PAGE_CELLS.clamp(settings.page_cells.0, settings.page_cells.1);
     let properties = WriterProperties::builder()
         .set_created_by("arrowmatrix".into())
         .set_compression(settings.compression)
