@@ -111,6 +111,13 @@ def test_parquet_narrows_only_what_gets_smaller(cli, tmp_path, numbers):
     assert schema.field("zero").type == schema.field("noise").type == pa.float64()
 
 
+def test_compact_parquet_is_no_larger_where_the_footer_would_outgrow_the_gain(tmp_path):
+    tables = {f"ZERO{n}": np.zeros(625) for n in range(100)} | {"DIST": np.arange(625) / 100}
+    amx.write(tmp_path / "plain.pmx", tables)
+    amx.convert(tmp_path / "plain.pmx", tmp_path / "compact.pmx", compact=True)
+    assert (tmp_path / "compact.pmx").stat().st_size <= (tmp_path / "plain.pmx").stat().st_size
+
+
 def test_others_read_compact_feather(cli, tmp_path, numbers):
     path = converted(cli, tmp_path, numbers, "out.fmx", "--compact")
     stored = feather.read_table(path)

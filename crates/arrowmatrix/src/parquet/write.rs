@@ -61,13 +61,11 @@ pub(crate) fn write(matrix: &Matrix, sink: &mut dyn Sink, options: &WriteOptions
     let (settings, group_cells) = sizes(matrix, options)?;
     let description = metadata::describe(matrix)?;
     progress.expect(matrix.total_cells() * if options.compact { 2 } else { 1 });
-    let forms = threads::map(tables.len(), |n| match options.compact {
-        true => smallest_form(&tables[n], &settings, progress),
-        false => Ok(Form::plain(&tables[n])),
-    })?;
-    let fields =
-        tables.iter().zip(&forms).map(|(table, form)| metadata::field(table, form.stored_type().clone()));
-    let schema = Schema::new_with_metadata(fields.collect::<Vec<_>>(), description);
+    let forms = match options.compact {
+        true => compact_forms(tables, &description, &settings, progress)?,
+        false => tables.iter().map(Form::plain).collect(),
+    };
+    let schema = arrow_schema(tables, &forms, &description);
     let stored = parquet_schema(&schema)?;
     let mut columns = Vec::new();
     for (position, (table, form)) in tables.iter().zip(forms).enumerate() {
@@ -152,8 +150,27 @@ fn sizes(matrix: &Matrix, options: &WriteOptions) -> Result<(Settings, usize)> {
     Ok((Settings { compression: codec::compression(options)?, codec_is_optional, page_cells }, group_cells))
 }
 
-/// The narrowest form, if it makes a sample of the table smaller than Parquet's encodings do alone.
-fn smallest_form(table: &Table, settings: &Settings, progress: &Progress) -> Result<Form> {
+fn arrow_schema(tables: &[Table], forms: &[Form], description: &Metadata) -> Schema {
+    let field = |(table, form): (_, &Form)| metadata::field(table, form.stored_type().clone());
+    Schema::new_with_metadata(tables.iter().zip(forms).map(field).collect::<Vec<_>>(), description.clone())
+}
+
+/// One narrowed table puts Arrow's whole schema into the footer, which small tables do not repay.
+fn compact_forms(
+    tables: &[Table],
+    description: &Metadata,
+    settings: &Settings,
+    progress: &Progress,
+) -> Result<Vec<Form>> {
+    let found = threads::map(tables.len(), |n| smallest_form(&tables[n], settings, progress))?;
+    let (forms, saved): (Vec<Form>, Vec<usize>) = found.into_iter().unzip();
+    let cost = encode_arrow_schema(&arrow_schema(tables, &forms, description)).len();
+    Ok(if saved.iter().sum::<usize>() > cost { forms } else { tables.iter().map(Form::plain).collect() })
+}
+
+/// The narrowest form, if it makes a sample of the table smaller than Parquet's encodings do
+/// alone, and about how many bytes it saves.
+fn smallest_form(table: &Table, settings: &Settings, progress: &Progress) -> Result<(Form, usize)> {
     const WINDOWS: usize = 8;
     const WINDOW_CELLS: usize = 1 << 15;
     /// What it takes to record the original type.
@@ -163,7 +180,7 @@ fn smallest_form(table: &Table, settings: &Settings, progress: &Progress) -> Res
 
     let form = Form::most_compressible(table, progress)?;
     if form.stored_type() == table.data_type() {
-        return Ok(form);
+        return Ok((form, 0));
     }
     let step = table.cells().div_ceil(WINDOWS);
     let windows = (0..table.cells())
@@ -176,8 +193,12 @@ fn smallest_form(table: &Table, settings: &Settings, progress: &Progress) -> Res
     let bytes = |values| numbers::encode(&values, settings, &Progress::default()).map(|chunk| chunk.bytes());
     let (wide, narrow) = (bytes(sample.clone())?, bytes(form.pack(sample.clone())?)?);
     let saved = wide.saturating_sub(narrow);
-    let pays = saved > wide / WORTHWHILE && saved.saturating_mul(table.cells() / sample.len()) > NOTE_BYTES;
-    Ok(if pays { form } else { Form::plain(table) })
+    let in_all = saved.saturating_mul(table.cells() / sample.len());
+    Ok(if saved > wide / WORTHWHILE && in_all > NOTE_BYTES {
+        (form, in_all)
+    } else {
+        (Form::plain(table), 0)
+    })
 }
 
 fn parquet_schema(schema: &Schema) -> Result<SchemaDescriptor> {
