@@ -33,6 +33,9 @@ const GROUP_CELLS: usize = 1 << 22;
 const SMALL_CHUNK_CELLS: usize = 1 << 20;
 const WAVE_CELLS: usize = 1 << 22;
 
+/// The most tables that are examined for a compact form at once, at about 10 MB each.
+const SURVEYS: usize = 16;
+
 /// A page's length must fit 31 bits.
 const MAX_PAGE_CELLS: usize = 1 << 26;
 
@@ -162,7 +165,10 @@ fn compact_forms(
     settings: &Settings,
     progress: &Progress,
 ) -> Result<Vec<Form>> {
-    let found = threads::map(tables.len(), |n| smallest_form(&tables[n], settings, progress))?;
+    let mut found = Vec::new();
+    for wave in tables.chunks(SURVEYS) {
+        found.extend(threads::map(wave.len(), |n| smallest_form(&wave[n], settings, progress))?);
+    }
     let (forms, saved): (Vec<Form>, Vec<usize>) = found.into_iter().unzip();
     let cost = encode_arrow_schema(&arrow_schema(tables, &forms, description)).len();
     Ok(if saved.iter().sum::<usize>() > cost { forms } else { tables.iter().map(Form::plain).collect() })
