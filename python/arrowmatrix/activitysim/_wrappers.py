@@ -60,7 +60,9 @@ class _Located:
         return self.df
 
     def _cells(self, df: pd.DataFrame, *keys: str) -> Cells:
-        columns = [df[key].values for key in keys]
+        # `df[key].values` is the same, but for three columns it takes as long as the gather.
+        column, position = df._get_column_array, df.columns.get_loc  # type: ignore[operator]
+        columns = [column(position(key)) for key in keys]
         if self._known is None or not all(map(_Snapshot.matches, self._known[1], columns)):
             self._known = self.skim_dict.locate(*columns), list(map(_Snapshot, columns))
         return self._known[0]
