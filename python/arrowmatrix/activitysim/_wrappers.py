@@ -27,20 +27,18 @@ class _Snapshot:
     """
 
     def __init__(self, column: Any) -> None:
-        values = self._raw(column)
-        self._dtype = column.dtype
-        self._bytes = bytearray(values.tobytes())
+        self._dtype, self._coded = column.dtype, isinstance(column, pd.Categorical)
+        values = np.asarray(column.codes if self._coded else column)
+        # Unlike `==`, this never falls back on NumPy's comparison of each element.
+        self._equals = bytearray(values.tobytes()).__eq__
         # Text is compared by address, so its objects must stay alive or an address could be reused.
         self._objects = values.copy() if values.dtype == object else None
 
-    @staticmethod
-    def _raw(column: Any) -> Any:
-        return np.ascontiguousarray(column.codes if type(column) is pd.Categorical else column)
-
     def matches(self, column: Any) -> bool:
         # Equal categorical types may differ in the order of their categories; the same one cannot.
-        same_type = column.dtype is self._dtype
-        return same_type and self._bytes.__eq__(self._raw(column)) is True
+        if column.dtype is not self._dtype:
+            return False
+        return self._equals(np.ascontiguousarray(column._codes if self._coded else column)) is True
 
 
 class _Located:
@@ -59,12 +57,18 @@ class _Located:
             raise AssertionError("Call set_df first")
         return self.df
 
-    def _cells(self, df: pd.DataFrame, *keys: str) -> Cells:
-        # `df[key].values` is the same, but for three columns it takes as long as the gather.
-        column, position = df._get_column_array, df.columns.get_loc  # type: ignore[operator]
+    def _cells(self, df: Any, *keys: str) -> Cells:
+        # `df[key].values` is the same, but for three columns it takes half the time of a gather.
+        column, position = df._get_column_array, df.columns.get_loc
+        if self._known is not None:
+            cells, snapshots = self._known
+            for key, snapshot in zip(keys, snapshots, strict=True):
+                if not snapshot.matches(column(position(key))):
+                    break
+            else:
+                return cells
         columns = [column(position(key)) for key in keys]
-        if self._known is None or not all(map(_Snapshot.matches, self._known[1], columns)):
-            self._known = self.skim_dict.locate(*columns), list(map(_Snapshot, columns))
+        self._known = self.skim_dict.locate(*columns), list(map(_Snapshot, columns))
         return self._known[0]
 
 
