@@ -12,9 +12,8 @@ SOURCES := $(shell find crates python -type f -not -name '*.pyc' -not -path '*/t
 export PYO3_PYTHON := $(abspath $(DEV)/python)
 # Leaves libpython unlinked when cargo, and not maturin, builds the bindings.
 export PYO3_BUILD_EXTENSION_MODULE := 1
-export OPENMATRIX_03_PYTHON := $(abspath $(OLD)/python)
 
-.PHONY: demo test test-slow lint bench packages
+.PHONY: demo test test-slow lint bench bench-activitysim packages
 
 demo: .venv/.package .venv/.demo
 	mkdir -p build/demo
@@ -24,16 +23,17 @@ demo: .venv/.package .venv/.demo
 	$(DEV)/python examples/demo.py build/demo/skims.fmx
 
 test: .venv/.package .venv/.dev .venv-activitysim/.package
-	cargo test --workspace --locked
+	cargo test --workspace --locked --release
 	$(DEV)/python -m pytest -m "not slow"
 	$(OLD)/python -m pytest -m "not slow" $(wildcard tests/test_activitysim*.py) \
 		tests/test_gather.py tests/test_labels.py tests/test_xarray.py \
-		tests/test_long_engines.py tests/test_notebooks.py
+		tests/test_notebooks.py tests/test_omx_write.py
 
 # Whole ActivitySim runs, and Spark, which needs Java. SLOW picks among them, as pytest's -k.
 test-slow: .venv/.package .venv/.dev .venv/.slow .venv-activitysim/.package
 	$(OLD)/python -m pytest -m slow -k "$(SLOW)" $(wildcard tests/test_activitysim*.py)
-	$(DEV)/python -m pytest -m slow --ignore-glob="*activitysim*"
+	$(OLD)/python -m pytest -m slow -k "not spark" tests/test_long_engines.py
+	$(DEV)/python -m pytest -m slow -k spark tests/test_long_engines.py
 
 lint: .venv/.package .venv/.dev
 	cargo fmt --all --check
@@ -45,8 +45,11 @@ lint: .venv/.package .venv/.dev
 		--allowlist tests/stubtest-allowlist.txt
 
 # ROWS names some rows, as in `make bench ROWS="G1 P2"`.
-bench: .venv/.package .venv/.dev .venv/.bench .venv-activitysim/.package
+bench: .venv/.package .venv/.dev .venv/.bench
 	$(DEV)/python benchmarks/race.py $(ROWS)
+
+bench-activitysim: .venv-activitysim/.package
+	$(OLD)/python benchmarks/race.py burst ready
 
 # Installs the last commit in every way that a user can. `PACKAGES=--optimised` builds as they do.
 packages:

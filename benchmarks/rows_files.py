@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import arrowmatrix as amx
 import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import AMX, Data, duration, peak_megabytes, report, show, take_turns
+
+import arrowmatrix as amx
 
 LONG = ["c3", "scale", "huge"]
 MEMORY_MB = 512

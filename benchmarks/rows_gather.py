@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Any
 
-import arrowmatrix as amx
 import numba
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from harness import Data, Work, evict, report, take_turns
+
+import arrowmatrix as amx
 
 TABLE = "HWY1_TIME__AM"
 PERIODS = ["EA", "AM", "MD", "PM", "EV"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import AMX, Data, duration, peak_megabytes, report, show, take_turns
+from harness import AMX, Data, duration, report, show, take_turns
 
 import arrowmatrix as amx
 
@@ -83,20 +83,6 @@ def race_p3(data: Data) -> None:
     for count in (50, LARGE):
         work = f"Parquet, {count:,} cells of the same table again"
         against_feather("P3", work, data, data.converted(".pmx"), count, 2)
-
-
-def race_o1p(data: Data) -> None:
-    """The row groups of a table, not its cells, make the footer, so small tables will do."""
-    with tempfile.TemporaryDirectory(dir=data.omx.parent) as folder:
-        path, values = Path(folder) / "wide.pmx", np.arange(625.0).reshape(25, 25)
-        tables = {f"WLK_LOC_WLK_TOTIVT{n}__AM": values + n for n in range(826)}
-        amx.write(path, tables, lookups={"zone": np.arange(1, 26)})
-        contenders = {"ours": lambda: amx.open(path), "pyarrow": lambda: pq.read_schema(path)}
-        report("O1", "Open Parquet of 826 tables", take_turns(contenders), 3)
-        start = "import arrowmatrix as amx, sys; opened = [amx.open(p) for p in sys.argv[1:]]"
-        more = peak_megabytes(sys.executable, "-c", start, path)
-        more -= peak_megabytes(sys.executable, "-c", start)
-        show("O1", "Its memory", f"{more:.1f} MB", "", "", "under 10 MB", more < 10)
 
 
 def race_c2(data: Data) -> None:

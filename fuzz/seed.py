@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import arrowmatrix as amx
 import numpy as np
 import pyarrow as pa
+
+import arrowmatrix as amx
 
 corpus = Path(__file__).with_name("corpus") / "metadata"
 corpus.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 
-import arrowmatrix as amx
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,8 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 from omx_files import PROGRAM, make_omx, make_vast_omx, noise
+
+import arrowmatrix as amx
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
 MEMORY_CAP_KB = 512 << 10

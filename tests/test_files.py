@@ -3,12 +3,13 @@
 import gc
 import pickle
 
-import arrowmatrix as amx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+import arrowmatrix as amx
 
 A = np.arange(12.0).reshape(3, 4)
 FRAME = pd.DataFrame(A, index=[7, 8, 9])

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 
-import arrowmatrix as amx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+
+import arrowmatrix as amx
 
 NUMBERS = ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"]
 LAYOUTS = [

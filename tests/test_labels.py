@@ -2,10 +2,11 @@
 
 import pickle
 
-import arrowmatrix as amx
 import numpy as np
 import pandas as pd
 import pytest
+
+import arrowmatrix as amx
 
 PERIODS = ["AM", "MD", "PM"]
 ZONES = np.array([30, 10, 20, 50])

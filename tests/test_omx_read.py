@@ -2,13 +2,14 @@
 
 import json
 
-import arrowmatrix as amx
 import h5py
 import hdf5plugin
 import numpy as np
 import pytest
 import tables as pytables
 from omx_files import assert_same_tables, make_omx, noise, read_tables, skim
+
+import arrowmatrix as amx
 
 # Whatever a conversion leaves out is a warning.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -3,7 +3,6 @@
 import json
 import pickle
 
-import arrowmatrix as amx
 import h5py
 import numpy as np
 import openmatrix
@@ -13,6 +12,8 @@ import pytest
 import tables as pytables
 from omx_files import assert_same_tables, make_omx, noise, read_everything, read_tables, skim
 from openmatrix import validator
+
+import arrowmatrix as amx
 
 # Whatever a conversion leaves out is a warning.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

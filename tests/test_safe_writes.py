@@ -8,10 +8,11 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import arrowmatrix as amx
 import numpy as np
 import pytest
 from omx_files import PROGRAM, assert_same_tables, make_omx, make_vast_omx, noise, read_tables, skim
+
+import arrowmatrix as amx
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, limits or fork")
 formats = pytest.mark.parametrize("extension", ["fmx", "pmx", "omx"])

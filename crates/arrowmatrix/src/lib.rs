@@ -35,6 +35,8 @@ mod progress;
 mod seal;
 mod shape;
 mod source;
+#[doc(hidden)]
+pub mod spill;
 pub mod summary;
 mod table;
 pub mod threads;

@@ -9,11 +9,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrowmatrix::{Blocks, Progress, Result, Source, Table, threads, types};
 
-use super::disk::Spill;
 use super::input::Chunk;
 use super::pile::{Pile, Room, map_owned};
 use super::place::{Painted, Placed, Plan, Sorted};
 use super::values;
+use arrowmatrix::spill::Spill;
 
 /// The most bands that a pile is split into at once. Each is an open file, and many small writes
 /// would cost more than a second split.

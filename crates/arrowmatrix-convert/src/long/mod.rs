@@ -7,7 +7,6 @@ mod bands;
 mod batches;
 mod csv;
 mod description;
-mod disk;
 mod filter;
 mod import;
 mod input;

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrowmatrix::{Result, threads};
 
-use super::disk::Spill;
 use super::input::Chunk;
+use arrowmatrix::spill::Spill;
 
 /// The bytes of rows that an import holds. With the readers' and the writer's buffers, a
 /// conversion then stays under 512 MB.

@@ -11,7 +11,7 @@ use crate::compact::{self, Packed};
 const AHEAD: usize = 128;
 
 /// Fewer rows than this fit in the CPU's own window of pending reads.
-const PREFETCH_ROWS: usize = 1 << 11;
+pub(super) const PREFETCH_ROWS: usize = 1 << 11;
 
 /// A result of this many rows would only push the table out of the cache, so it goes around it.
 const STREAM_ROWS: usize = 1 << 21;

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
-use super::fetch::{Kernel, Out, Pair, Rows, Stored};
+use super::fetch::{Kernel, Out, PREFETCH_ROWS, Pair, Rows, Stored};
 use super::picks::Picks;
 use super::{Index, PARALLEL_CELLS, Request};
 use crate::compact::Packed;
@@ -42,17 +42,24 @@ pub(super) fn in_chunks<T: Send>(
 
 fn write(packed: &Packed, kernel: Kernel, picks: &Picks, out: Out<'_>) -> Result<()> {
     assert_eq!(picks.bound(), packed.len());
+    // Located cells go from table to table, so even a few of them miss the cache: they prefetch.
     // SAFETY: this is the table's kernel, and the bound is its length.
-    unsafe { write_stored(packed.into(), kernel, picks, out) }
+    unsafe { write_stored(packed.into(), kernel, picks, picks.len().max(PREFETCH_ROWS), out) }
 }
 
 /// # Safety
 /// `stored` must hold `picks.bound()` values of the form that `kernel` reads.
-unsafe fn write_stored(stored: Stored<'_>, kernel: Kernel, picks: &Picks, out: Out<'_>) -> Result<()> {
+unsafe fn write_stored(
+    stored: Stored<'_>,
+    kernel: Kernel,
+    picks: &Picks,
+    total: usize,
+    out: Out<'_>,
+) -> Result<()> {
     in_chunks(out, kernel.width, PARALLEL_CELLS, |start, out| {
         let rows = Rows::Offsets(&picks.offsets()[start..start + out.len() / kernel.width]);
         // SAFETY: the offsets are less than the bound, which is the table's length.
-        if unsafe { kernel.run(stored, rows, picks.len(), out) } { Ok(()) } else { Err(bad_key()) }
+        if unsafe { kernel.run(stored, rows, total, out) } { Ok(()) } else { Err(bad_key()) }
     })
 }
 
@@ -96,6 +103,7 @@ pub(super) fn gather_parts(parts: &[(&Packed, &Picks)], back: &Picks) -> Result<
             Stored { values: sorted.bytes().assume_init_ref(), dictionary: &[] },
             plain,
             back,
+            0,
             room.bytes(),
         )?;
         room.finish()

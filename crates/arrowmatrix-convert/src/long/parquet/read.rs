@@ -21,8 +21,8 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::long::description::{self, Description};
-use crate::long::disk::{ReadAt, read_range};
 use crate::long::input::{Input, Scan, Sink};
+use arrowmatrix::spill::{FileAt, read_range};
 
 /// A column's reader holds a page and a dictionary, each of about a megabyte.
 const WIDEST_SCAN: usize = 32;
@@ -49,10 +49,10 @@ impl Length for SharedFile {
 }
 
 impl ChunkReader for SharedFile {
-    type T = BufReader<ReadAt>;
+    type T = BufReader<FileAt>;
 
     fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, ReadAt { file: self.0.clone(), position }))
+        Ok(BufReader::with_capacity(1024, FileAt { file: self.0.clone(), position }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
