@@ -163,20 +163,38 @@ CHANGES = {
     "categories": lambda df: df.__setitem__(
         "t", df.t.astype("category").cat.rename_categories({"AM": "PM", "PM": "AM"})
     ),
+    "swap": lambda df: df.__setitem__(["o", "d"], df[["d", "o"]].values),
+    "by position": lambda df: df.isetitem(0, 5 - df.o.values),
+    "whole block": lambda df: df.iloc.__setitem__((slice(None), [0, 1]), 2),
+    "clip": lambda df: df.update(df[["o"]].clip(upper=2)),
+    "replace": lambda df: df.replace({"o": {0: 1}}, inplace=True),
+    "labels": lambda df: setattr(df, "columns", ["d", "o", "t"]),
+    "pop": lambda df: df.insert(0, "o", 5 - df.pop("o")),
+    "new row": lambda df: df.loc.__setitem__(99, [1, 2, "AM"]),
     "sort": lambda df: df.sort_index(inplace=True),
     "drop": lambda df: df.drop(df.index[:3], inplace=True),
     "rename": lambda df: df.rename(columns={"o": "d", "d": "o"}, inplace=True),
 }
 
 
+@pytest.fixture(params=[False, True])
+def copy_on_write(request):
+    with pd.option_context("mode.copy_on_write", request.param):
+        yield request.param
+
+
 @pytest.mark.parametrize("periods", ["category", object, "string"])
-def test_cells_are_reused_but_never_stale(tmp_path, monkeypatch, periods):
+def test_cells_are_reused_but_never_stale(tmp_path, monkeypatch, periods, copy_on_write):
     skims = skim_dict(tmp_path, write_form(tmp_path, "prepared"))
     calls, locate = [], skims.locate
     monkeypatch.setattr(skims, "locate", lambda *columns: calls.append(1) or locate(*columns))
     by_period, plain = skims.wrap_3d("o", "d", "t"), skims.wrap("o", "d")
     for name, change in CHANGES.items():
-        trips = choosers().astype({"t": periods})
+        if copy_on_write and name in ("array", "period"):
+            continue  # pandas refuses these writes
+        # With copy on write, a write to shared memory moves the column.
+        original = choosers().astype({"t": periods}).copy()
+        trips = original.copy(deep=False)
         calls.clear()
         by_period.set_df(trips)
         plain.set_df(trips)

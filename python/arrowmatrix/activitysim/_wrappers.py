@@ -21,54 +21,55 @@ if TYPE_CHECKING:
 
 
 class _Snapshot:
-    """A copy of a column. pandas gives no sign of a write in place, so only a comparison can tell.
+    """Some columns of a table as they were, to tell whether they have changed.
 
-    Comparing bytes takes a small part of the time of a gather.
+    pandas gives no sign of a write in place, so their bytes are compared with a copy, which takes
+    a small part of the time of a gather. Every other change gives the table new column labels, a
+    new tuple of blocks, or new values in a block. Checking those three is several times quicker
+    than fetching the columns again.
     """
 
-    def __init__(self, column: Any) -> None:
-        self._dtype, self._coded = column.dtype, isinstance(column, pd.Categorical)
-        values = np.asarray(column.codes if self._coded else column)
-        # Unlike `==`, this never falls back on NumPy's comparison of each element.
-        self._equals = bytearray(values.tobytes()).__eq__
-        # Text is compared by address, so its objects must stay alive or an address could be reused.
-        self._objects = values.copy() if values.dtype == object else None
+    def __init__(self, df: Any, keys: tuple[str, ...]) -> None:
+        self._keys, self._labels, self._blocks = keys, df.columns, df._mgr.blocks
+        places = [df.columns.get_loc(key) for key in keys]
+        self.columns = [df._get_column_array(place) for place in places]
+        self._watched, self._texts = [], []
+        for place, column in zip(places, self.columns, strict=True):
+            block = self._blocks[df._mgr.blknos[place]]
+            live = column.codes if isinstance(column, pd.Categorical) else column
+            values = np.asarray(live)
+            # Unlike `==`, this never falls back on NumPy's comparison of each element.
+            equals = bytearray(values.tobytes()).__eq__
+            self._watched.append((block, block.values, live, equals))
+            if values.dtype == object:
+                # Text is compared by address, so no address may be freed and used again.
+                self._texts.append(values.copy())
 
-    def matches(self, column: Any) -> bool:
-        # Equal categorical types may differ in the order of their categories; the same one cannot.
-        if column.dtype is not self._dtype:
+    def matches(self, df: Any, keys: tuple[str, ...]) -> bool:
+        if df._mgr.blocks is not self._blocks or df.columns is not self._labels:
             return False
-        return self._equals(np.ascontiguousarray(column._codes if self._coded else column)) is True
+        for block, stored, live, equals in self._watched:
+            if block.values is not stored or equals(np.ascontiguousarray(live)) is not True:
+                return False
+        return keys == self._keys
 
 
 class _Located:
     """What both wrappers share: the cells of the chooser table as it is now."""
 
     skim_dict: Skims
-    df: pd.DataFrame | None
-    _known: tuple[Cells, list[_Snapshot]] | None = None
+    df: Any
+    _known: tuple[Cells, _Snapshot] | None = None
 
     def set_df(self, df: pd.DataFrame) -> Any:
         self._known = None
         return super().set_df(df)  # type: ignore[misc]
 
-    def _choosers(self) -> pd.DataFrame:
-        if self.df is None:
-            raise AssertionError("Call set_df first")
-        return self.df
-
-    def _cells(self, df: Any, *keys: str) -> Cells:
-        # `df[key].values` is the same, but for three columns it takes half the time of a gather.
-        column, position = df._get_column_array, df.columns.get_loc
-        if self._known is not None:
-            cells, snapshots = self._known
-            for key, snapshot in zip(keys, snapshots, strict=True):
-                if not snapshot.matches(column(position(key))):
-                    break
-            else:
-                return cells
-        columns = [column(position(key)) for key in keys]
-        self._known = self.skim_dict.locate(*columns), list(map(_Snapshot, columns))
+    def _cells(self, *keys: str) -> Cells:
+        assert self.df is not None, "Call set_df first"
+        if self._known is None or not self._known[1].matches(self.df, keys):
+            snapshot = _Snapshot(self.df, keys)
+            self._known = self.skim_dict.locate(*snapshot.columns), snapshot
         return self._known[0]
 
 
@@ -78,19 +79,17 @@ class Wrapper(_Located, SkimWrapper):  # type: ignore[misc]
     def lookup(self, key: Key, reverse: bool = False) -> Any:
         if key in self.skim_dict.sparse_keys:
             return super().lookup(key, reverse)
-        df = self._choosers()
-        cells = self._cells(df, self.orig_key, self.dest_key)
-        return indexed(self.skim_dict.read(key, cells.T if reverse else cells), None, df.index)
+        cells = self._cells(self.orig_key, self.dest_key)
+        return indexed(self.skim_dict.read(key, cells.T if reverse else cells), None, self.df.index)
 
     def max(self, key: Key) -> Any:
         larger = np.maximum(self.lookup(key, True).values, self.lookup(key).values)
-        return indexed(larger, None, self._choosers().index)
+        return indexed(larger, None, self.df.index)
 
 
 class PeriodWrapper(_Located, Skim3dWrapper):  # type: ignore[misc]
     """Skims between two columns of zones, in each row's period."""
 
     def __getitem__(self, key: str) -> Any:
-        df = self._choosers()
-        cells = self._cells(df, self.orig_key, self.dest_key, self.dim3_key)
-        return indexed(self.skim_dict.read_by_period(key, cells), None, df.index)
+        cells = self._cells(self.orig_key, self.dest_key, self.dim3_key)
+        return indexed(self.skim_dict.read_by_period(key, cells), None, self.df.index)
