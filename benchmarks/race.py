@@ -4,11 +4,12 @@
     race.py G1 P2      these rows
 
 A row is a function `race_<row>(data)` in a file `rows_*.py`. Those that a file lists in `LONG`
-take many minutes or much disk, and run only when they are named, or with --all.
+take many minutes or much disk, and run only when they are named.
 """
 
 import argparse
 import importlib
+import re
 from pathlib import Path
 
 from harness import HERE, Data
@@ -19,7 +20,6 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("rows", nargs="*", type=str.lower)
-    parser.add_argument("--all", action="store_true")
     parser.add_argument("--folder", type=Path, default=HERE.parent / "build" / "benchmarks")
     parser.add_argument("--zones", type=int, default=Data.zones)
     parser.add_argument("--tables", type=int, default=Data.tables)
@@ -27,19 +27,21 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=Data.seed)
     args = parser.parse_args()
 
-    races, usual = {}, []
-    for path in sorted(HERE.glob("rows_*.py")):
-        module = importlib.import_module(path.stem)
-        found = {name[5:]: race for name, race in vars(module).items() if name.startswith("race_")}
-        races |= found
-        usual += [row for row in found if args.all or row not in getattr(module, "LONG", ())]
-    if unknown := set(args.rows) - set(races):
-        parser.error(f"no row {', '.join(unknown)}; the rows are {', '.join(races)}")
+    # Only the files that are needed are imported: ActivitySim's rows run in another environment.
+    homes = {
+        row: path.stem
+        for path in sorted(HERE.glob("rows_*.py"))
+        for row in re.findall(r"^def race_(\w+)", path.read_text("utf-8"), re.MULTILINE)
+    }
+    if unknown := set(args.rows) - set(homes):
+        parser.error(f"no row {', '.join(unknown)}; the rows are {', '.join(homes)}")
 
     data = Data(args.folder, args.zones, args.tables, args.style, args.seed)
     print("| Row | Work | arrowmatrix | Peer | Result | Target |\n|---|---|---|---|---|---|")
-    for row in args.rows or usual:
-        races[row](data)
+    for row in args.rows or homes:
+        module = importlib.import_module(homes[row])
+        if args.rows or row not in getattr(module, "LONG", ()):
+            getattr(module, f"race_{row}")(data)
 
 
 if __name__ == "__main__":
