@@ -45,7 +45,7 @@ def _gathers(
     m: amx.Matrix, tables: dict[str, np.ndarray], rng: np.random.Generator
 ) -> Iterator[Race]:
     names, a, zones = list(tables), tables["T0"], pd.Index(m.lookups["zone"])
-    for rows in (100, 200_000):
+    for rows in (200_000, 100):
         random = tuple(rng.integers(length, size=rows, dtype=np.int32) for length in m.shape)
         orders = {
             "random": random,

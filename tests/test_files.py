@@ -77,6 +77,8 @@ def test_descriptions_are_kept(path):
             ValueError,
             "order than lookup 'z'",
         ),
+        ({"tables": {"A": FRAME}, "lookups": {"z": [8, 9, 10]}}, ValueError, "other zones"),
+        ({"tables": {"A": pd.DataFrame(np.eye(2), [1, 2], ["2", "1"])}}, ValueError, "own rows"),
         ({"tables": {}}, ValueError, "no tables"),
     ],
 )
@@ -132,6 +134,10 @@ def test_handles_pickle_by_path(path, monkeypatch):
     assert all(len(data) < 1000 for data in pickles)
     assert [pickle.loads(data).ndims for data in pickles] == [2, 3, 2]
     assert type(pickle.loads(pickles[0])) is type(m)
+    m.close()
+    amx.write(path, {"A__AM": np.full((300, 300), 2.0)}, overwrite=True)
+    with pytest.raises(ValueError, match="has been replaced"):
+        pickle.loads(pickles[1])
 
 
 @pytest.mark.parametrize("kind", list(CLASSES.values()))
@@ -175,6 +181,17 @@ def test_changing_a_file_in_place(path):
         m.subset([5, 5], by="zone")
     with pytest.raises(ValueError, match="two tables named"):
         m.rename({"A": "B"})
+
+
+def test_a_subset_keeps_the_numbers_of_its_zones(path):
+    cube = np.arange(27).reshape(3, 3, 3)
+    amx.write(path, {"A": cube}, lookups={"district": [7, 7, 9]})
+    part = amx.open(path).subset([2, 0])
+    assert [(n, v.tolist()) for n, v in part.lookups.items()] == [
+        ("zone", [3, 1]),
+        ("district", [9, 7]),
+    ]
+    assert part.take("A", 3, 1, 2, by="zone") == cube[2, 0, 2]
 
 
 def test_a_writer_takes_tables_one_at_a_time(path):

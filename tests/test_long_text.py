@@ -186,3 +186,10 @@ def test_faulty_zone_lists(read, tmp_path, zones, message):
     (tmp_path / "zones.csv").write_text(zones)
     with pytest.raises(ValueError, match=message):
         read(CLEAN, zones=tmp_path / "zones.csv")
+
+
+@pytest.mark.parametrize("text", ["zone,11,12\n11,0,5\n12,7,0\n", ",A,B\nA,0,5\nB,7,0\n"])
+def test_a_square_matrix_is_not_taken_for_a_long_table(tmp_path, text):
+    (tmp_path / "square.csv").write_text(text)
+    with pytest.raises(ValueError, match="square matrix"):
+        amx.convert(tmp_path / "square.csv", tmp_path / "out.fmx")

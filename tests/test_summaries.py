@@ -194,7 +194,7 @@ def test_a_dask_cluster_gives_the_same_bits(large):
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as c:
         for found, same in zip(everything(m, client=c), everything(m), strict=True):
             assert_array_equal(found, same)
-        view, mapping = m.subset(range(9)), {zone: "ab"[zone % 2] for zone in range(9)}
+        view, mapping = m.subset(range(9)), {zone: "ab"[zone % 2] for zone in range(10)}
         assert view.aggregate("x", mapping, client=c).equals(view.aggregate("x", mapping))
         done = c.run(lambda dask_worker: dask_worker.state.executed_count)
         assert len(done) == 2
@@ -222,3 +222,19 @@ def test_the_commands(small, cli, tmp_path, monkeypatch):
     assert pd.read_csv("c.csv").values.tolist() == [[30, 9, 12], [10, 12, 10], [20, 15, 18]]
     assert "--by" in cli("aggregate", "m.fmx", "d.csv", "--map", "map.csv", code=1).stderr
     assert "did you mean" in cli("aggregate", "m.fmx", "d.csv", "--by", "distrit", code=1).stderr
+
+
+def test_a_mapping_groups_both_ways_or_is_refused(tmp_path):
+    tables, mapping = {"A": np.arange(9).reshape(3, 3)}, {1: "a", 2: "b", 3: "b", 4: "a"}
+    amx.write(tmp_path / "a.fmx", tables, lookups={"origin": [1, 2, 3], "destination": [1, 2, 3]})
+    assert amx.open(tmp_path / "a.fmx").aggregate("A", mapping).values.tolist() == [[0, 3], [9, 24]]
+    amx.write(tmp_path / "b.fmx", tables, lookups={"origin": [1, 2, 3], "destination": [2, 3, 4]})
+    with pytest.raises(ValueError, match="different zones"):
+        amx.open(tmp_path / "b.fmx").aggregate("A", mapping)
+
+
+def test_periods_with_different_na_are_refused(tmp_path):
+    tables = dict.fromkeys(["T__AM", "T__PM"], np.eye(2))
+    amx.write(tmp_path / "a.fmx", tables, table_attrs={"T__AM": {"NA": 1}})
+    with pytest.raises(ValueError, match="different `NA`"):
+        amx.open(tmp_path / "a.fmx").stack_periods(["AM", "PM"]).stats()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from types import MappingProxyType, ModuleType
@@ -58,7 +57,7 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         return matrix
 
     def __reduce__(self) -> Recipe:
-        return self._recipe
+        return _reopen, (self._recipe, self._fingerprints())
 
     def __enter__(self: M) -> M:
         return self
@@ -181,12 +180,12 @@ class Matrix(Summaries, LongTables, Datasets, Display):
 
     def get_raw(self, names: str | Iterable[str] | None = None) -> pd.DataFrame:
         """A DataFrame with a column for each table and a row for each cell, in row-major order."""
-        import pandas as pd
+        import pyarrow as pa
 
-        cells = math.prod(self.shape)
         wanted = self.list_matrices() if names is None else _names(names)
-        columns = {name: np.array(self._read(name, 0, cells)) for name in wanted}
-        return pd.DataFrame(columns, index=pd.RangeIndex(cells), copy=False)
+        columns = [pa.array(column) for column in self._columns(wanted)]
+        frame: pd.DataFrame = pa.Table.from_arrays(columns, wanted).to_pandas()
+        return frame
 
     def verify(self, progress: Report = None) -> bool:
         """Reads everything, and raises a `DamagedFileError` that names any damaged table.
@@ -243,6 +242,14 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         With `overwrite=True`, the path may be the one that it was opened from.
         """
         convert(self, path, **options)
+
+
+def _reopen(recipe: Recipe, fingerprints: list[int]) -> Matrix:
+    make, made_of = recipe
+    matrix: Matrix = make(*made_of)
+    if matrix._fingerprints() != fingerprints:
+        raise ValueError("the matrix's file has been replaced since it was opened; open it again")
+    return matrix
 
 
 def _view_of(parent: Recipe, method: str, arguments: tuple[Any, ...]) -> Matrix:

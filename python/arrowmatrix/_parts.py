@@ -1,8 +1,6 @@
 """Users' arrays as the tables and lookups of a new matrix."""
 
-import itertools
 import math
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,27 +21,41 @@ def new_table(
 
 
 def check_frames(matrix: _native.Matrix, tables: Mapping[str, Any]) -> None:
-    """Cells are placed by position, so a DataFrame whose labels say otherwise is refused."""
-    pandas = sys.modules.get("pandas")
-    frames = {n: t for n, t in tables.items() if pandas and isinstance(t, pandas.DataFrame)}
-    if pandas is None or not frames:
+    """Cells are placed by position, so a table whose own labels say otherwise is refused."""
+    labelled = {name: labels for name, table in tables.items() if (labels := _labels(table))}
+    if not labelled:
         return
-    orders = [
-        (f"lookup {n!r}", d, v) for n, v, dims, index in matrix._lookups() if index for d in dims
-    ]
-    for name, frame in frames.items():
-        labelled = [
-            (f"table {name!r}", dim, axis.values)
-            for dim, axis in enumerate(frame.axes)
-            if not axis.equals(pandas.RangeIndex(len(axis)))
-        ]
-        for (ours, dim, labels), (theirs, other_dim, known) in itertools.product(labelled, orders):
-            if dim == other_dim and list(labels) != list(known) and set(labels) == set(known):
+    indexes = [(name, _as_text(v), dims) for name, v, dims, index in matrix._lookups() if index]
+    first = next(iter(labelled))
+    for name, labels in labelled.items():
+        dims = tuple(getattr(tables[name], "dims", ()))
+        if dims != matrix.dims and set(dims) == set(matrix.dims):
+            raise ValueError(f"table {name!r} has the dimensions {dims}; transpose it first")
+        for dim, ours in labels.items():
+            known = {f"lookup {n!r}": values for n, values, bound in indexes if dim in bound}
+            if not known and dim in labelled[first]:
+                known = {f"table {first!r}": labelled[first][dim]}
+            if dim == 1 and not indexes and set(ours) == set(labels.get(0, ())):
+                known = {"its own rows": labels[0]}
+            if known and ours not in known.values():
                 raise ValueError(
-                    f"{ours} has its zones in another order than {theirs}; reindex it first"
+                    f"table {name!r} has other zones or another order than {next(iter(known))}; "
+                    "reindex it, or pass its bare values"
                 )
-        if name == next(iter(frames)):
-            orders += labelled
+
+
+def _labels(table: Any) -> dict[int, list[str]]:
+    """The labels of a DataFrame or a DataArray, for each dimension that has more than positions."""
+    if hasattr(table, "indexes") and hasattr(table, "dims"):
+        axes = [table.indexes.get(dim, ()) for dim in table.dims]
+    else:
+        axes = table.axes if hasattr(table, "columns") and hasattr(table, "axes") else []
+    return {d: _as_text(axis) for d, axis in enumerate(axes) if list(axis) != [*range(len(axis))]}
+
+
+def _as_text(labels: Any) -> list[str]:
+    """A CSV's header gives text, where its first column gives numbers."""
+    return [str(label).removesuffix(".0") for label in labels.tolist()]
 
 
 def new_lookups(
@@ -70,6 +82,7 @@ def new_lookups(
         else:
             fitting = [dim for dim, length in enumerate(matrix.shape) if length == shape[0]]
             dims = [dim for dim in fitting if matrix.dims[dim] not in lookups] or fitting
+            dims = [0, 1] if dims[:2] == [0, 1] else dims
             if not dims:
                 raise ValueError(
                     f"lookup {name!r} of length {shape[0]} fits no dimension of {matrix.shape}"

@@ -50,7 +50,8 @@ def write(
 
     A table is a NumPy array, whose masked cells become nulls, or with `shape` a flat NumPy or
     Arrow array. A lookup binds to the dimension of its own name, or else to the other
-    dimensions of its length; `{"zone": (("origin", "destination"), ids)}` says so outright.
+    dimensions of its length, and to no more than origins and destinations if it fits those;
+    `{"zone": (("origin", "destination"), ids)}` says so outright.
     The other options are those of `convert`.
     """
     if shape is None and not tables:

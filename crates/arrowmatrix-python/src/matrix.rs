@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrowmatrix::{Error, Verified, types};
+use arrowmatrix::{Error, Verified, threads, types};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::arrow::Values;
+use crate::arrow::{Column, Values};
 use crate::describe::{self, NewTable};
 use crate::errors::OrRaise;
 use crate::indexes::with_indexes;
@@ -194,6 +194,15 @@ impl Matrix {
     fn _read<'py>(&self, py: Python<'py>, name: &str, start: usize, stop: usize) -> PyResult<Any<'py>> {
         let matrix = self.core()?;
         ndarray::export(py, py.detach(|| matrix.table(name)?.read(start..stop)).or_raise()?, Memory::Shared)
+    }
+
+    fn _columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Vec<Column>> {
+        let matrix = self.core()?;
+        py.detach(|| threads::map(names.len(), |n| matrix.table(&names[n])?.values().map(Column))).or_raise()
+    }
+
+    fn _fingerprints(&self) -> PyResult<Vec<u64>> {
+        Ok(self.core()?.fingerprints())
     }
 
     fn _is_view(&self, name: &str) -> PyResult<bool> {

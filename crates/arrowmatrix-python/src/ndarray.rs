@@ -4,6 +4,7 @@
 //! gather of 50 cells.
 #![allow(unsafe_code)]
 
+use std::hash::Hash;
 use std::mem::MaybeUninit;
 use std::panic::AssertUnwindSafe;
 use std::ptr::{NonNull, null_mut};
@@ -127,12 +128,24 @@ pub fn export(py: Python<'_>, values: ArrayRef, memory: Memory) -> PyResult<Boun
     }
 }
 
-fn objects<'py>(
+/// Equal values share one object: text tables hold few distinct ones, and making each is slow.
+fn objects<'py, T: IntoPyObject<'py> + Copy + Eq + Hash>(
     py: Python<'py>,
-    values: impl IntoIterator<Item: IntoPyObject<'py>>,
+    values: impl IntoIterator<Item = T>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let objects = values.into_iter().map(|value| value.into_py_any(py)).collect::<PyResult<Vec<_>>>()?;
-    Ok(PyArray1::from_vec(py, objects).into_any())
+    const MOST_SHARED: usize = 1 << 12;
+    let mut shared: foldhash::HashMap<T, Py<PyAny>> = foldhash::HashMap::default();
+    let object = |value: T| {
+        if let Some(known) = shared.get(&value) {
+            return Ok(known.clone_ref(py));
+        }
+        let object = value.into_py_any(py)?;
+        if shared.len() < MOST_SHARED {
+            shared.insert(value, object.clone_ref(py));
+        }
+        Ok(object)
+    };
+    Ok(PyArray1::from_vec(py, values.into_iter().map(object).collect::<PyResult<_>>()?).into_any())
 }
 
 /// The memory of a plain, flat, contiguous array of numbers: its kind, width, start and length.

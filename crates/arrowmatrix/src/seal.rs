@@ -41,6 +41,12 @@ impl Seal {
         }
     }
 
+    /// A checksum of all the checksums, which tells one file's contents from another's.
+    pub fn fingerprint(&self, file: &[u8]) -> u64 {
+        let at = self.start + self.spans * ENTRY;
+        crc(&file[self.start..at]) << 32 | word(file, at)
+    }
+
     pub fn spans(&self) -> usize {
         self.spans
     }

@@ -15,6 +15,11 @@ pub enum Verified {
 }
 
 impl Matrix {
+    /// A number for each of its files that has checksums, which changes when the contents do.
+    pub fn fingerprints(&self) -> Vec<u64> {
+        self.files.iter().filter_map(|file| Some(file.seal()?.fingerprint(file.bytes()))).collect()
+    }
+
     /// Reads everything. The error names the tables that are damaged.
     pub fn verify(&self, progress: &Progress) -> Result<Verified> {
         let sealed = self.files.iter().filter(|file| file.seal().is_some());

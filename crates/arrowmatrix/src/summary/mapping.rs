@@ -38,7 +38,7 @@ pub fn districts_of(
 ) -> Result<Lookup> {
     let index = &match (index, axes.index_of(0)) {
         (Some(index), _) => axes.lookup(index)?.clone(),
-        (None, Some(index)) => index.clone(),
+        (None, Some(index)) => with_destinations(axes, index)?,
         (None, None) => numbering(axes, zones)?,
     };
     if zones.len() != districts.len() {
@@ -71,6 +71,21 @@ pub fn districts_of(
     }
     let rows: UInt64Array = rows.into_iter().flatten().map(|row| row as u64).collect();
     Ok(Lookup::new(name, arrow_select::take::take(districts, &rows, None)?, index.dims.clone()))
+}
+
+/// The origins' index, bound to the destinations too: a mapping groups both, or is refused.
+fn with_destinations(axes: &Axes, origins: &Lookup) -> Result<Lookup> {
+    let mut index = origins.clone();
+    if axes.shape().len() > 1 && !index.dims.contains(&1) {
+        if !axes.lookups_of(1).any(|destinations| destinations.same_values(origins)) {
+            return Err(Error::invalid(
+                "origins and destinations have different zones, so name the lookup to group with --map-from \
+                 (map_from=), or in Python give `by` one mapping for each dimension",
+            ));
+        }
+        index.dims.push(1);
+    }
+    Ok(index)
 }
 
 /// The zones of a matrix with no index count from 0 or from 1, whichever the mapping shows.

@@ -22,6 +22,11 @@ impl Table {
     /// The value that its `NA` attribute declares to be missing, as the table's type rounds it.
     pub fn declared_na(&self) -> Result<Option<f64>> {
         let attrs = self.attrs()?;
+        // Stacking keeps an attribute that differs between the periods as `NAME__PERIOD`.
+        if attrs.keys().any(|key| key.starts_with("NA__")) {
+            let cause = "its periods declare different `NA` values; flatten the periods first";
+            return Err(self.blame(crate::Error::invalid(cause)));
+        }
         let number =
             attrs.get("NA").and_then(|na| na.as_number().or_else(|| na.as_text()?.trim().parse().ok()));
         Ok(number.filter(|na| !na.is_nan()).map(|na| match self.data_type() {

@@ -13,7 +13,8 @@ impl Matrix {
     /// A view of these zones only, in this order.
     ///
     /// They are labels of the lookup `by`, and apply to each dimension that has it. With no
-    /// lookup they are positions, and apply to origins and destinations.
+    /// lookup they are positions, and apply to origins and destinations. Zones that have no
+    /// index get one, `zone`, with the numbers from 1 that they had.
     pub fn subset(&self, zones: impl AsIndex, by: Option<&str>) -> Result<Self> {
         let (axes, shape) = (self.axes(), self.shape());
         let dims = by.map_or(Ok((0..shape.len().min(2)).collect()), |by| {
@@ -35,7 +36,17 @@ impl Matrix {
             .map(|(kept, &all)| kept.as_ref().map_or(all, UInt64Array::len))
             .collect();
         let mut subset = Axes::new(lengths)?.with_dims(axes.dims())?;
-        for lookup in axes.lookups() {
+        // A lookup of districts may be unique in the subset, but must not become its index.
+        let mut lookups = axes.lookups().to_vec();
+        let unnumbered: Vec<usize> =
+            (0..shape.len()).filter(|&dim| kept[dim].is_some() && axes.index_of(dim).is_none()).collect();
+        if let Some(last) = unnumbered.iter().map(|&dim| shape[dim] as i64).max() {
+            let name =
+                (0..).map(|n| format!("zone{}", "_".repeat(n))).find(|name| axes.lookup(name).is_err());
+            lookups.push(Lookup::integers(&name.unwrap_or_default(), 1..=last, unnumbered));
+        }
+        lookups.sort_by_key(|lookup| !lookup.is_index());
+        for lookup in &lookups {
             let (cut, whole): (Vec<usize>, Vec<usize>) =
                 lookup.dims.iter().partition(|&&dim| kept[dim].is_some());
             subset = subset.with_lookup(match cut.first().and_then(|&dim| kept[dim].as_ref()) {
@@ -44,7 +55,8 @@ impl Matrix {
                     lookup.with_values(take(lookup.values(), positions, None)?)
                 }
                 Some(_) => {
-                    let cause = "it is also bound to a dimension that keeps all its zones";
+                    let cause =
+                        "it is also bound to a dimension that keeps all its zones; subset by that lookup";
                     return Err(Error::invalid(format_args!(
                         "lookup {:?} cannot be cut: {cause}",
                         lookup.name

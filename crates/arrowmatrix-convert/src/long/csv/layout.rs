@@ -112,7 +112,17 @@ impl Head {
                 "found no columns; separate them with commas, semicolons, tabs or bars",
             )
         })?;
-        Ok(self.lines.iter().position(|line| line.fields.len() >= width && !line.is_comment()).unwrap_or(0))
+        let start =
+            self.lines.iter().position(|line| line.fields.len() >= width && !line.is_comment()).unwrap_or(0);
+        let (across, down) = (self.lines[start].fields.iter().skip(1), &self.lines[start + 1..]);
+        if width > 2 && down.len() > 1 && across.zip(down).all(|(label, line)| *label == line.fields[0]) {
+            return Err(at_line(
+                self.lines[start].number,
+                "the header repeats the first column, so this is a square matrix and not a long table; save it \
+                 with a row for each origin and destination, or pass it to `amx.write`",
+            ));
+        }
+        Ok(start)
     }
 
     pub fn line_at(&self, position: usize) -> usize {
