@@ -79,6 +79,13 @@ def test_descriptions_are_kept(path):
         ),
         ({"tables": {"A": FRAME}, "lookups": {"z": [8, 9, 10]}}, ValueError, "other zones"),
         ({"tables": {"A": pd.DataFrame(np.eye(2), [1, 2], ["2", "1"])}}, ValueError, "own rows"),
+        ({"tables": {"A": FRAME.stack()}, "shape": (3, 4)}, ValueError, "from_dataframe"),
+        (
+            {"tables": {"A": A}, "lookups": {"z": [9, 8, 7], "d": FRAME[0]}},
+            ValueError,
+            "another order",
+        ),
+        ({"tables": {"A__AM": A}, "stack_periods": ["am"]}, ValueError, "spelt as in"),
         ({"tables": {}}, ValueError, "no tables"),
     ],
 )
@@ -192,6 +199,13 @@ def test_a_subset_keeps_the_numbers_of_its_zones(path):
         ("district", [9, 7]),
     ]
     assert part.take("A", 3, 1, 2, by="zone") == cube[2, 0, 2]
+
+
+def test_a_writer_refuses_a_frame_in_another_order(path):
+    with amx.Writer(path) as out:
+        out["A"] = FRAME
+        with pytest.raises(ValueError, match="another order than table 'A'"):
+            out["B"] = FRAME[::-1]
 
 
 def test_a_writer_takes_tables_one_at_a_time(path):

@@ -244,7 +244,10 @@ def test_frames_with_labels_or_with_a_shape():
         placed(plain, shape=(2, 4))
 
     few = pd.DataFrame({"x": [1, 2]}, pd.MultiIndex.from_tuples([(1, 2), (2, 1)]))
-    assert placed(few, shape=(3, 4))["x"].tolist() == [[0] * 4, [0, 0, 1, 0], [0, 2, 0, 0]]
+    with pytest.raises(ValueError, match="zones="):
+        placed(few, shape=(3, 4))
+    few.index = pd.MultiIndex.from_tuples([(1, 2), (2, 0)])
+    assert placed(few, shape=(3, 4))["x"].tolist() == [[0] * 4, [0, 0, 1, 0], [2, 0, 0, 0]]
     few.index = pd.MultiIndex.from_tuples([(1, 3), (2, 1)])
     assert placed(few, shape=(3, 3)).lookups["zone"].tolist() == [1, 2, 3]
     with pytest.raises(ValueError, match=r"shape \(3, 3\), not \(2, 2, 2\)"):

@@ -193,3 +193,9 @@ def test_a_square_matrix_is_not_taken_for_a_long_table(tmp_path, text):
     (tmp_path / "square.csv").write_text(text)
     with pytest.raises(ValueError, match="square matrix"):
         amx.convert(tmp_path / "square.csv", tmp_path / "out.fmx")
+
+
+def test_a_spreadsheets_error_is_not_a_zone(tmp_path):
+    (tmp_path / "t.csv").write_text("o,d,v\n1,2,5\n#REF!,1,600\n2,1,7\n")
+    with pytest.raises(ValueError, match="is not a zone"):
+        amx.convert(tmp_path / "t.csv", tmp_path / "out.fmx")

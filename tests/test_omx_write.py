@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from importlib.metadata import version
 
 import h5py
 import numpy as np
@@ -71,8 +72,12 @@ def test_real_files_come_back_whole(omx_file, extension, round_trip, capsys):
     back = round_trip(omx_file, extension)
     assert read_everything(back) == read_everything(omx_file)
     validator.run_checks(str(back))
-    is_flat = next(iter(read_tables(back).values())).ndim == 2
-    assert ("Overall :  Pass" in capsys.readouterr().out) == is_flat
+    table = next(iter(read_tables(back).values()))
+    # No 3-D file is valid, and openmatrix 0.3.5 fails float32 whoever wrote it.
+    valid = table.ndim == 2 and (
+        table.dtype == float or not version("openmatrix").startswith("0.3")
+    )
+    assert ("Overall :  Pass" in capsys.readouterr().out) == valid
 
 
 @pytest.mark.parametrize("extension", ["fmx", "pmx"])

@@ -238,3 +238,11 @@ def test_periods_with_different_na_are_refused(tmp_path):
     amx.write(tmp_path / "a.fmx", tables, table_attrs={"T__AM": {"NA": 1}})
     with pytest.raises(ValueError, match="different `NA`"):
         amx.open(tmp_path / "a.fmx").stack_periods(["AM", "PM"]).stats()
+
+
+def test_the_zone_lookup_is_the_index_wherever_it_stands(tmp_path):
+    lookups = {"area": [3, 1, 2], "TAZ": [1, 2, 3]}
+    amx.write(tmp_path / "a.fmx", {"A": np.arange(9).reshape(3, 3)}, lookups=lookups)
+    m = amx.open(tmp_path / "a.fmx")
+    assert m.aggregate("A", {1: "a", 2: "a", 3: "b"}).values.tolist() == [[8, 7], [13, 8]]
+    assert m.totals("A").to_dict() == {1: 3, 2: 12, 3: 21}

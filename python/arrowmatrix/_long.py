@@ -73,11 +73,12 @@ def _levels(
     order = dict(options.get("order") or {})
     free = range(0 if options.get("zones") is None else 2, index.nlevels)
     if shape is not None and len(shape) == index.nlevels:
-        # Labels too few for the shape, and all within it, are positions.
+        # Labels too few for the shape, and all within it, are positions if a 0 shows it.
         sparse = [n for n in free if len(levels[n]) != shape[n]]
         zones = [n for n in free if n < 2] if sparse and sparse[0] < 2 else []
         for dims in (zones, *([n] for n in sparse if n >= 2)):
-            if all(levels[n].isin(range(shape[n])).all() for n in dims):
+            within = all(levels[n].isin(range(shape[n])).all() for n in dims)
+            if within and any(0 in levels[n] for n in dims):
                 order = {names[n]: range(shape[n]) for n in dims} | order
     for n in free:
         if isinstance(levels[n], pd.CategoricalIndex) and n >= 2:

@@ -19,7 +19,8 @@ Attrs = Mapping[str, Any]
 
 
 def _shape(values: Any) -> tuple[int, ...]:
-    return (len(values),) if hasattr(values, "null_count") else np.shape(values)
+    is_arrow = hasattr(values, "null_count") and not hasattr(values, "shape")
+    return (len(values),) if is_arrow else np.shape(values)
 
 
 def _empty(
@@ -97,6 +98,7 @@ class Writer:
         self._empty = None if shape is None else _empty(shape, *self._description)
         self._spool: _native.Spool | None = _native.Spool(os.path.dirname(self._path))
         self._names: set[str] = set()
+        self._labels: dict[int, tuple[str, list[str]]] = {}
 
     def add(self, name: str, values: Any, attrs: Attrs | None = None) -> None:
         """Copies a table to the disk. The array may then be changed or dropped."""
@@ -106,7 +108,7 @@ class Writer:
             raise ValueError(f"table {name!r} has been added already")
         if self._empty is None:
             self._empty = _empty(_shape(values), *self._description)
-        check_frames(self._empty, {name: values})
+        check_frames(self._empty, {name: values}, self._labels)
         self._spool.keep(new_table(name, values, self._empty.shape, attrs))
         self._names.add(name)
 

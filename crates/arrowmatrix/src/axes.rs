@@ -102,9 +102,17 @@ impl Axes {
         self.lookups.iter().filter(move |lookup| lookup.dims.contains(&dim))
     }
 
-    /// The first lookup of a dimension that can serve as its index.
+    /// The lookup that best serves as a dimension's index: one with a usual name for zones, or
+    /// else the first that can. Files list lookups by name, so `area` comes before `zone`.
     pub fn index_of(&self, dim: usize) -> Option<&Lookup> {
-        self.lookups_of(dim).find(|lookup| lookup.is_index())
+        const USUAL: [&str; 8] = ["zone", "taz", "maz", "tap", "no", "id", "node", "main_index"];
+        let is_usual = |name: &str| {
+            let name = name.to_lowercase();
+            let stem = ["s", "id", "number", "no"].iter().find_map(|end| name.strip_suffix(end));
+            USUAL.contains(&name.as_str())
+                || stem.is_some_and(|stem| USUAL.contains(&stem.trim_end_matches(['_', ' '])))
+        };
+        self.lookups_of(dim).filter(|lookup| lookup.is_index()).min_by_key(|lookup| !is_usual(&lookup.name))
     }
 
     /// The dimensions of a length: those that a lookup binds to when it names none.

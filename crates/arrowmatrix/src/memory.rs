@@ -15,10 +15,11 @@ use crate::process::{PerProcess, lock};
 use crate::{Error, ErrorKind, Result, threads, types};
 
 /// From this size on, fresh pages cost more than a gather into them, so results are recycled.
-pub(crate) const LARGE_BYTES: usize = 1 << 20;
+const LARGE_BYTES: usize = 1 << 17;
 
-/// Dropped results that are kept for reuse. The system may take their pages back at any time.
+/// Dropped results that are kept for reuse. The system may take back the huge pages among them.
 const SPARE_BYTES: usize = 256 << 20;
+const MOST_SPARES: usize = 64;
 static SPARE: PerProcess<Mutex<Vec<MmapMut>>> = PerProcess::new();
 
 pub(crate) fn out_of_memory(bytes: usize) -> Error {
@@ -47,14 +48,21 @@ struct Pages(Option<MmapMut>);
 
 impl Pages {
     fn new(bytes: usize) -> Result<Self> {
-        let size = bytes.checked_next_multiple_of(HUGE_PAGE).ok_or_else(|| out_of_memory(bytes))?;
+        let size = if bytes < HUGE_PAGE {
+            bytes.checked_next_power_of_two()
+        } else {
+            bytes.checked_next_multiple_of(HUGE_PAGE)
+        };
+        let size = size.ok_or_else(|| out_of_memory(bytes))?;
         let mut spare = lock(SPARE.get());
         if let Some(at) = spare.iter().rposition(|map| (size..=size + size / 8).contains(&map.len())) {
             return Ok(Self(Some(spare.remove(at))));
         }
         drop(spare);
         let map = MmapMut::map_anon(size).map_err(|_| out_of_memory(bytes))?;
-        crate::paging::use_huge_pages(&map);
+        if size >= HUGE_PAGE {
+            crate::paging::use_huge_pages(&map);
+        }
         Ok(Self(Some(map)))
     }
 }
@@ -63,11 +71,13 @@ impl Drop for Pages {
     fn drop(&mut self) {
         let Some(map) = self.0.take().filter(|map| map.len() <= SPARE_BYTES) else { return };
         #[cfg(target_os = "linux")]
-        // SAFETY: nothing refers to these pages, and their next user writes before it reads.
-        let _only_a_hint = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::Free) };
+        if map.len() >= HUGE_PAGE {
+            // SAFETY: nothing refers to these pages, and their next user writes before it reads.
+            let _only_a_hint = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::Free) };
+        }
         let mut spare = lock(SPARE.get());
         spare.push(map);
-        while spare.iter().map(|map| map.len()).sum::<usize>() > SPARE_BYTES {
+        while spare.len() > MOST_SPARES || spare.iter().map(|map| map.len()).sum::<usize>() > SPARE_BYTES {
             spare.remove(0);
         }
     }

@@ -75,7 +75,8 @@ impl Groups {
             _ => Axes::new(kept.iter().map(|&dim| dims[dim].len()).collect::<Vec<_>>())?
                 .with_dims(kept.iter().map(|&dim| &axes.dims()[dim]))?,
         };
-        for lookup in axes.lookups() {
+        // Indexes come first, since results are labelled by them.
+        for lookup in kept.iter().filter_map(|&dim| axes.index_of(dim)).chain(axes.lookups()) {
             let mut lookup = lookup.clone();
             lookup.dims.retain(|&dim| matches!(dims[dim], Pooling::Each(_)));
             if !lookup.dims.is_empty() && labels.iter().all(|other| other.name != lookup.name) {

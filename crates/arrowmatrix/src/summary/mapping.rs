@@ -27,7 +27,7 @@ impl Lookup {
 }
 
 /// A lookup named `name` that gives each zone of the matrix its district, from pairs of `zones`
-/// and `districts`. The zones are labels of the lookup `index`, or else of the origins' first
+/// and `districts`. The zones are labels of the lookup `index`, or else the origins'
 /// index. Every zone needs one district. Zones that the matrix lacks are passed over.
 pub fn districts_of(
     axes: &Axes,

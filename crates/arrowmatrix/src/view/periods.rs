@@ -72,7 +72,7 @@ impl Matrix {
     /// Written as plain Feather, each skim is then one strided array.
     pub fn order_periods(&self, periods: &[impl AsRef<str>]) -> Result<Self> {
         let periods: Vec<String> = periods.iter().map(|period| period.as_ref().to_owned()).collect();
-        check_periods(&periods)?;
+        self.check_periods(&periods)?;
         let mut skims = LinkedHashMap::new();
         let place = |table: &Table| {
             let (name, period) = split(table.name(), &periods)?;
@@ -80,19 +80,12 @@ impl Matrix {
             Some((*skims.entry(name.to_owned()).or_insert(next), period))
         };
         let mut placed: Vec<_> = self.tables().iter().map(place).zip(self.tables()).collect();
-        if placed.iter().all(|(place, _)| place.is_none())
-            && self.names().any(|name| name.contains(SEPARATOR))
-        {
-            return Err(Error::invalid(format_args!(
-                "no table's name ends in one of the periods {periods:?}"
-            )));
-        }
         placed.sort_by_key(|(place, _)| *place);
         self.view(self.axes().clone(), placed.into_iter().map(|(_, table)| table.clone()))
     }
 
     fn skims(&self, periods: &[String]) -> Result<LinkedHashMap<&str, Skim<'_>>> {
-        check_periods(periods)?;
+        self.check_periods(periods)?;
         let mut skims = LinkedHashMap::new();
         for table in self.tables() {
             let Some((name, period)) = split(table.name(), periods) else {
@@ -114,13 +107,20 @@ impl Matrix {
         }
         Ok(skims)
     }
-}
 
-fn check_periods(periods: &[String]) -> Result<()> {
-    if periods.is_empty() || !Lookup::text("period", periods, []).is_index() {
-        return Err(Error::invalid(format_args!("name one or more periods, each once, not {periods:?}")));
+    fn check_periods(&self, periods: &[String]) -> Result<()> {
+        if periods.is_empty() || !Lookup::text("period", periods, []).is_index() {
+            return Err(Error::invalid(format_args!("name one or more periods, each once, not {periods:?}")));
+        }
+        match self.names().find(|name| name.contains(SEPARATOR)) {
+            Some(name) if self.names().all(|name| split(name, periods).is_none()) => {
+                Err(Error::invalid(format_args!(
+                    "no table's name ends in one of the periods {periods:?}; they are spelt as in {name:?}"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
-    Ok(())
 }
 
 /// A table's skim and the position of its period.
