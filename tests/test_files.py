@@ -172,6 +172,28 @@ def test_a_file_that_pyarrow_rewrote_opens_without_checksums(tmp_path):
     assert (list(m), m.take("B", 2, 1, by="zone"), m.verify()) == (["B"], 5, False)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_many_tables_keep_their_own_types(seed):
+    rng = np.random.default_rng(seed)
+    numbers = [np.arange(6).astype(kind) for kind in "bhiqBHIQefd"]
+    others = [pa.nulls(6), list("abcdef"), [[n] for n in range(6)], np.arange(6) > 2]
+    kinds = [*map(pa.array, numbers + others), pa.array(numbers[2]).dictionary_encode()]
+    columns = [kinds[kind].take(rng.permutation(6)) for kind in rng.integers(len(kinds), size=200)]
+    fields = [
+        pa.field(f"T{n}", column.type, metadata={"note": "x"} if n % 7 == 0 else None)
+        for n, column in enumerate(columns)
+    ]
+    table = pa.Table.from_arrays(columns, schema=pa.schema(fields, {"SHAPE": "(6,)"}))
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write(table)
+    theirs = amx.FeatherMatrix(sink.getvalue())
+    for m in (theirs, amx.FeatherMatrix.buffered(theirs)):
+        found = m.get_rc_table(table.column_names, range(6))
+        assert found.schema.types == table.schema.types
+        assert found.to_pydict() == table.to_pydict()
+
+
 def test_changing_a_file_in_place(path):
     square = np.arange(16.0).reshape(4, 4)
     lookups = {"zone": [5, 6, 7, 8], "district": list("nnss")}

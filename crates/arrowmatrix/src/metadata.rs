@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow_schema::{DataType, Field, Metadata, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Metadata};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -90,14 +90,14 @@ fn parse<T: DeserializeOwned>(metadata: &Metadata, key: &str) -> Result<Option<T
     parsed.transpose().map_err(|cause| Error::damaged(format_args!("its {key} is malformed: {cause}")))
 }
 
-/// The matrix that a file's schema describes. `source` gives the back end of the field at a
-/// position, which must return values of the type that it is handed.
-pub(crate) fn assemble<S: Source + 'static>(
-    schema: &Schema,
+/// The matrix that a file's metadata and named fields describe. `source` gives the back end of
+/// the field at a position, which must return values of the type that it is handed.
+pub(crate) fn assemble<'a, S: Source + 'static>(
+    metadata: &Metadata,
+    fields: impl ExactSizeIterator<Item = (&'a str, &'a FieldRef)>,
     rows: u64,
     source: impl Fn(usize, &DataType) -> S,
 ) -> Result<Matrix> {
-    let metadata = schema.metadata();
     let version: Option<u32> = parse(metadata, VERSION)?;
     if let Some(version) = version.filter(|&version| version > FORMAT_VERSION) {
         return Err(Error::invalid(format_args!(
@@ -106,12 +106,12 @@ pub(crate) fn assemble<S: Source + 'static>(
     }
     let axes = axes(metadata)?;
     let (shape, cells) = (axes.shape(), axes.shape().cells());
-    if rows != cells as u64 && !schema.fields().is_empty() {
+    if rows != cells as u64 && fields.len() > 0 {
         return Err(Error::invalid(format_args!(
             "SHAPE {shape} has {cells} cells, but the file has {rows} rows"
         )));
     }
-    check_table_count(schema.fields().len())?;
+    check_table_count(fields.len())?;
 
     // Parsing the attributes of 800 tables would take longer than all the rest of opening.
     let table_attrs = metadata.contains_key(TABLE_ATTRS).then(|| {
@@ -119,22 +119,20 @@ pub(crate) fn assemble<S: Source + 'static>(
         Arc::new(LazyLock::new(move || parse::<BTreeMap<String, Attrs>>(&metadata, TABLE_ATTRS)))
     });
     let index_columns = pandas_index(metadata);
-    let mut tables = Vec::with_capacity(schema.fields().len());
-    for (position, field) in schema.fields().iter().enumerate() {
-        if index_columns.iter().any(|column| column == field.name().as_str()) {
+    let mut tables = Vec::with_capacity(fields.len());
+    for (position, (name, field)) in fields.enumerate() {
+        if index_columns.iter().any(|column| column == name) {
             continue;
         }
         let data_type = returned_type(field)?;
         let source = source(position, &data_type);
-        let table = Table::new(field.name(), data_type, cells, source);
+        let table = Table::new(name, data_type, cells, source);
         tables.push(match table_attrs.clone() {
             None => table,
             Some(all) => {
-                let field = Arc::clone(field);
+                let name = table.shared_name();
                 table.with_lazy_attrs(move || match &**all {
-                    Ok(all) => {
-                        Ok(all.as_ref().and_then(|all| all.get(field.name())).cloned().unwrap_or_default())
-                    }
+                    Ok(all) => Ok(all.as_ref().and_then(|all| all.get(&*name)).cloned().unwrap_or_default()),
                     Err(error) => Err(error.clone()),
                 })
             }

@@ -1,5 +1,6 @@
 //! The Feather (Arrow IPC file) back end.
 
+mod footer;
 mod message;
 mod read;
 mod write;

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::Buffer;
 use arrow_ipc::{self as ipc, CompressionType, MetadataVersion};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
+use super::footer::Footer;
 use super::message::{CONTINUATION, Counts, Header, children, verifier};
 use crate::compact::{self, Packed};
 use crate::file::FileBytes;
@@ -20,7 +21,9 @@ use crate::{Blocks, Error, Format, Matrix, Result, Source, Storage, guard, memor
 const MAX_EXPANSION: usize = 1 << 16;
 
 pub(crate) fn open(file: &Arc<FileBytes>) -> Result<Matrix> {
-    let feather = Arc::new(Feather::parse(Arc::clone(file))?);
+    let bytes = file.footer();
+    let mut footer = Footer::parse(&bytes)?;
+    let feather = Arc::new(Feather::parse(Arc::clone(file), &mut footer)?);
     if file.is_mapped() && feather.batches.iter().all(|batch| batch.header.codec.is_none()) {
         paging::use_huge_pages(file.bytes());
     }
@@ -30,7 +33,8 @@ pub(crate) fn open(file: &Arc<FileBytes>) -> Result<Matrix> {
         data_type: data_type.clone(),
         checked: false.into(),
     };
-    metadata::assemble(&feather.schema, feather.rows as u64, table)
+    let fields = footer.names.iter().copied().zip(&feather.fields);
+    metadata::assemble(&footer.metadata, fields, feather.rows as u64, table)
 }
 
 /// The one column of a lookup's Feather buffer, whose decoded bytes are taken from `room`.
@@ -39,8 +43,9 @@ pub(crate) fn decode_lookup(bytes: Vec<u8>, room: &mut usize) -> Result<ArrayRef
     if file.format() != Format::Feather {
         return Err(Error::damaged("it is not a Feather buffer"));
     }
-    let feather = Feather::parse(Arc::new(file))?;
-    let [field] = &feather.schema.fields()[..] else {
+    let footer = file.footer();
+    let feather = Feather::parse(Arc::new(file), &mut Footer::parse(&footer)?)?;
+    let [field] = &feather.fields[..] else {
         return Err(Error::damaged("a lookup must have one column"));
     };
     let mut decoded = feather.rows;
@@ -82,7 +87,7 @@ impl Batch {
 
 struct Feather {
     file: Arc<FileBytes>,
-    schema: Schema,
+    fields: Vec<FieldRef>,
     version: MetadataVersion,
     rows: usize,
     /// The record batches that have rows.
@@ -92,20 +97,12 @@ struct Feather {
 }
 
 impl Feather {
-    fn parse(file: Arc<FileBytes>) -> Result<Self> {
-        let footer = file.footer();
-        let footer = ipc::root_as_footer_with_opts(&verifier(), &footer)
-            .map_err(|_| Error::damaged("its footer is malformed"))?;
-        let schema = footer.schema().ok_or_else(|| Error::damaged("its footer has no schema"))?;
-        if !schema.endianness().equals_to_target_endianness() {
-            return Err(Error::invalid("the file's byte order is not this machine's"));
-        }
-        crate::matrix::check_table_count(schema.fields().map_or(0, |fields| fields.len()))?;
-        let schema = ipc::convert::try_fb_to_schema(schema).map_err(Error::damaged)?;
+    /// Takes the footer's fields, and reads the headers of its batches.
+    fn parse(file: Arc<FileBytes>, footer: &mut Footer<'_>) -> Result<Self> {
         let mut feather = Self {
             file,
-            schema,
-            version: footer.version(),
+            fields: std::mem::take(&mut footer.fields),
+            version: footer.version,
             rows: 0,
             batches: Vec::new(),
             dictionaries: Vec::new(),
@@ -113,18 +110,17 @@ impl Feather {
 
         // Blocks that all point at one large header must not multiply the work.
         let mut room = feather.file.bytes().len();
-        let records = footer.recordBatches().into_iter().flatten();
-        for block in records.chain(footer.dictionaries().into_iter().flatten()) {
+        for block in &footer.blocks {
             let head = feather.file.range(block.offset(), block.metaDataLength().into())?;
             room = room.checked_sub(head.len()).ok_or_else(|| Error::damaged("its batches overlap"))?;
             let body = feather.file.range(head.end as i64, block.bodyLength())?;
-            feather.add_message(&feather.file.checked(head)?, body)?;
+            feather.add_message(&feather.file.checked(head)?, body, &footer.names)?;
         }
         feather.dictionaries.sort_by_key(|(id, ..)| *id);
         Ok(feather)
     }
 
-    fn add_message(&mut self, head: &[u8], body: Range<usize>) -> Result<()> {
+    fn add_message(&mut self, head: &[u8], body: Range<usize>, names: &[&str]) -> Result<()> {
         let message = head.strip_prefix(&CONTINUATION).unwrap_or(head).get(4..).unwrap_or_default();
         let message = ipc::root_as_message_with_opts(&verifier(), message)
             .map_err(|_| Error::damaged("a batch's header is malformed"))?;
@@ -149,7 +145,7 @@ impl Feather {
                 Batch { header, body, first_row: 0, starts: Arc::default() },
             ));
         } else if rows > self.rows {
-            let starts = self.field_starts(&header)?;
+            let starts = self.field_starts(&header, names)?;
             self.batches.push(Batch { header, body, first_row: self.rows, starts });
             self.rows = rows;
         }
@@ -157,13 +153,13 @@ impl Feather {
     }
 
     /// Finds each field's entries in a header, and checks its length.
-    fn field_starts(&self, header: &Header) -> Result<Arc<[Counts]>> {
+    fn field_starts(&self, header: &Header, names: &[&str]) -> Result<Arc<[Counts]>> {
         let starts = match self.batches.last() {
             Some(previous) if previous.header.variadic == header.variadic => Arc::clone(&previous.starts),
             _ => {
                 let data_buffers = |view: usize| header.variadic.get(view).map_or(0, |&count| count as usize);
                 let mut next = Counts::default();
-                let ends = self.schema.fields().iter().map(|field| {
+                let ends = self.fields.iter().map(|field| {
                     next.add(field.data_type(), &data_buffers);
                     next
                 });
@@ -176,16 +172,13 @@ impl Feather {
         {
             return Err(Error::damaged("a batch does not match the schema"));
         }
-        for (field, start) in self.schema.fields().iter().zip(starts.iter()) {
+        for ((field, start), name) in self.fields.iter().zip(starts.iter()).zip(names) {
             let width = field.data_type().primitive_width().filter(|_| header.codec.is_none());
             let short = width.is_some_and(|width| {
-                header.buffers[start.buffers + 1].length() / (width as i64) < header.rows
+                header.buffers[start.buffers + 1].length() < header.rows.saturating_mul(width as i64)
             });
             if short || header.nodes[start.nodes].length() != header.rows {
-                return Err(Error::damaged(format_args!(
-                    "table {:?} does not have its batch's length",
-                    field.name()
-                )));
+                return Err(Error::damaged(format_args!("table {name:?} does not have its batch's length")));
             }
         }
         Ok(starts)
@@ -279,7 +272,7 @@ struct FeatherTable {
 
 impl FeatherTable {
     fn field(&self) -> &Field {
-        self.feather.schema.field(self.field)
+        &self.feather.fields[self.field]
     }
 
     fn batches(&self, cells: &Range<usize>) -> &[Batch] {

@@ -23,7 +23,8 @@ pub(crate) fn open(file: &Arc<FileBytes>) -> Result<Matrix> {
         data_type: data_type.clone(),
         layout: OnceLock::new(),
     };
-    metadata::assemble(&footer.schema, footer.rows() as u64, table)
+    let fields = footer.schema.fields().iter().map(|field| (field.name().as_str(), field));
+    metadata::assemble(footer.schema.metadata(), fields, footer.rows() as u64, table)
 }
 
 struct ParquetTable {
