@@ -41,6 +41,17 @@ def test_options_combine(cli, skims, tmp_path):
     assert_same_tables(read_tables(tmp_path / "a.pmx"), {"MILES": expected})
 
 
+def test_a_subset_takes_ranges_and_files(cli, skims, tmp_path):
+    (tmp_path / "zones.csv").write_text("TAZ\n7\n101\n")
+    for options, kept in [
+        (["2-3,0"], [2, 3, 0]),
+        ([tmp_path / "zones.csv", "--by", "zone"], [3, 0]),
+    ]:
+        cli("convert", skims, tmp_path / "a.fmx", "--overwrite", "--subset", *options)
+        expected = {name: table[np.ix_(kept, kept)] for name, table in TABLES.items()}
+        assert_same_tables(read_tables(tmp_path / "a.fmx"), expected)
+
+
 @pytest.mark.parametrize(
     ("value", "dtype"),
     [(1e39, "float32"), (7e4, "float16"), (0.5, "int32"), (256, "uint8"), (np.nan, "int64")],

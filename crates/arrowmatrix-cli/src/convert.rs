@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use arrowmatrix::arrow_schema::DataType;
 use arrowmatrix::{Codec, Error, Progress, Result, WriteOptions, types};
+use arrowmatrix_convert::long::parse_labels;
 use arrowmatrix_convert::{ConvertOptions, Periods};
 
 use crate::{Outcome, long};
@@ -64,11 +65,11 @@ struct Layout {
     /// Add the lookup "zone", counting from N, to a file that has no zone numbers
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     zones_from: Option<i64>,
-    /// Keep only these zones, in this order: positions from 0, or labels with --by
-    #[arg(long, value_name = "ZONE,...", value_delimiter = ',')]
-    subset: Option<Vec<String>>,
+    /// Keep only these zones, in order: a file, or a list like 0-19,25; positions unless --by is given
+    #[arg(long, value_name = "ZONES")]
+    subset: Option<String>,
     /// The lookup whose labels --subset gives
-    #[arg(long, value_name = "LOOKUP")]
+    #[arg(long, value_name = "LOOKUP", requires = "subset")]
     by: Option<String>,
     /// Store NAME__PERIOD tables as NAME, with these periods as a third dimension
     #[arg(long, value_name = "PERIOD,...", value_delimiter = ',', group = "periods")]
@@ -128,7 +129,7 @@ impl Args {
             rename,
             dtype,
             zones_from,
-            subset,
+            subset: subset.as_deref().map(parse_labels).transpose()?,
             by,
             periods,
             period_fill,

@@ -90,7 +90,7 @@ impl<'a> Locate<'a> {
         match indexes[..] {
             [only] => Ok(Some(only)),
             _ => Err(Error::invalid(format_args!(
-                "text and categoricals are labels, but dimension {name:?} has no single lookup to find them in; name one with `by`"
+                "text and categoricals are labels, but dimension {name:?} has no single lookup to find them in; name one with --by (by=)"
             ))),
         }
     }

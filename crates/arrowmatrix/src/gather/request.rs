@@ -141,7 +141,7 @@ impl<'a> Request<'a> {
                 (_, None) => Error::new(
                     ErrorKind::OutOfRange,
                     format_args!(
-                        "position {shown} {place} is out of range for its length, {length}; positions count from 0, and `by` takes labels"
+                        "position {shown} {place} is out of range for its length, {length}; positions count from 0, and --by (by=) takes labels"
                     ),
                 ),
             };
