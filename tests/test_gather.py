@@ -1,5 +1,6 @@
 """Gathers and slices, against NumPy's."""
 
+import os
 import subprocess
 import sys
 
@@ -273,3 +274,16 @@ assert m.take("A", [1], [1], by="zone") == 1 and m["A"].sum() == 3 and len(m.loo
 assert not {{"pandas", "pyarrow", "xarray"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="it empties the page cache")
+@pytest.mark.parametrize("rows", [20, 5000])
+def test_a_file_that_is_not_in_memory(tmp_path, rows):
+    rng = np.random.default_rng(rows)
+    tables = {f"T{n}": rng.random((900, 900)) for n in range(5)}
+    amx.write(tmp_path / "cold.fmx", tables)
+    with (tmp_path / "cold.fmx").open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    o, d = rng.integers(900, size=(2, rows))
+    found = amx.open(tmp_path / "cold.fmx").take(list(tables), o, d)
+    np.testing.assert_equal(found, {name: table[o, d] for name, table in tables.items()})

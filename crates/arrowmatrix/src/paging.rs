@@ -22,6 +22,9 @@ pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Reading this many scattered pages takes about as long as reading their whole huge page.
 const DENSE_PAGES: usize = 32;
 
+/// The most threads that wait for the disk.
+const DISK_WAITERS: usize = 16;
+
 /// Pages this close together are read as one run: a request costs more than the bytes between.
 const GAP_PAGES: usize = 4;
 
@@ -125,13 +128,13 @@ impl Warmth {
         warm
     }
 
-    /// Announces the pages that hold the values at `offsets`, and returns how many bytes that is.
-    pub fn read_ahead(&self, bytes: &[u8], width: usize, offsets: &[u64]) -> usize {
+    /// Announces the pages that hold the values at `offsets`, or adds them to those `ahead`.
+    pub fn read_ahead<'a>(&self, bytes: &'a [u8], width: usize, offsets: &[u64], ahead: &mut Ahead<'a>) {
         if self.is_warm(bytes, offsets.len()) {
-            return 0;
+            return;
         }
         // Never waiting for the lock also keeps a forked child from waiting for ever.
-        let Ok(mut known) = self.cold.try_lock() else { return 0 };
+        let Ok(mut known) = self.cold.try_lock() else { return };
         let skew = bytes.as_ptr().addr() % PAGE;
         if known.pages.is_empty() || known.cells > TRUST_CELLS as usize {
             *known = Announced {
@@ -159,27 +162,50 @@ impl Warmth {
             &bytes[(pages.start * PAGE).saturating_sub(skew)..bytes.len().min(pages.end * PAGE - skew)]
         };
         let huge_page = |page: &usize| (bytes.as_ptr().addr() / PAGE + page) / (HUGE_PAGE / PAGE);
-        let (mut dense, mut announced) = (Vec::new(), 0);
         for pages in wanted.chunk_by(|a, b| huge_page(a) == huge_page(b)) {
-            if pages.len() >= DENSE_PAGES {
-                dense.push(span(pages[0]..pages[pages.len() - 1] + 1));
-                continue;
-            }
-            for run in pages.chunk_by(|page, next| next - page <= GAP_PAGES) {
+            let is_dense = pages.len() >= DENSE_PAGES;
+            for run in pages.chunk_by(|page, next| is_dense || next - page <= GAP_PAGES) {
                 let run = span(run[0]..run[run.len() - 1] + 1);
-                will_need(run);
-                announced += run.len();
+                ahead.bytes += run.len();
+                if is_dense { ahead.dense.push(run) } else { will_need(run) }
             }
         }
-        announced += dense.iter().map(|run| run.len()).sum::<usize>();
-        let _cannot_fail = threads::for_each(dense.into_iter(), |run| {
-            // Where files get huge pages, one fault reads it all, and later gathers are faster.
-            std::hint::black_box(run[0]);
-            if !is_in_memory(&run[run.len() - 1]) {
-                will_need(run);
+    }
+}
+
+/// What a gather has asked of the disk so far.
+#[derive(Default)]
+pub(crate) struct Ahead<'a> {
+    pub bytes: usize,
+    /// Runs that are worth reading whole, each within a huge page, and that have yet to be read.
+    dense: Vec<&'a [u8]>,
+}
+
+impl Ahead<'_> {
+    /// Reads the dense runs. Where files get huge pages, one fault reads a whole run for far less
+    /// work than a hint, and later gathers are faster. But a fault waits, so it takes several
+    /// threads to keep the disk busy.
+    pub fn read_dense(self) {
+        if self.dense.is_empty() {
+            return;
+        }
+        let waiters = if threads::count() == 1 { 1 } else { (self.dense.len() / 4).clamp(1, DISK_WAITERS) };
+        let mut shares = self.dense.chunks(self.dense.len().div_ceil(waiters));
+        let read = |runs: &[&[u8]]| {
+            for run in runs {
+                std::hint::black_box(run[0]);
+                if !is_in_memory(&run[run.len() - 1]) {
+                    will_need(run);
+                }
             }
-            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let own = shares.next().unwrap_or_default();
+            for runs in shares {
+                let _else_the_gather_reads_them =
+                    std::thread::Builder::new().spawn_scoped(scope, || read(runs));
+            }
+            read(own);
         });
-        announced
     }
 }

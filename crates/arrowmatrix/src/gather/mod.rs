@@ -22,6 +22,7 @@ pub use index::{AsIndex, Index, Indexes};
 pub use locate::Locate;
 pub use request::Request;
 
+use crate::paging::Ahead;
 use crate::{Error, Matrix, Result, Table, threads};
 use picks::Picks;
 
@@ -66,12 +67,13 @@ fn gather_all(
     let mut results = Vec::with_capacity(tables.len());
     while results.len() < tables.len() {
         let rest = &tables[results.len()..];
-        let (mut count, mut announced, mut slow) = (0, 0, false);
-        while count < rest.len() && announced < READ_AHEAD_BYTES {
-            let outlook = read_ahead(rest[count], cells.picks())?;
-            (count, announced) = (count + 1, announced + outlook.unwrap_or(0));
-            slow |= outlook != Some(0);
+        let (mut count, mut ahead, mut in_place) = (0, Ahead::default(), true);
+        while count < rest.len() && ahead.bytes < READ_AHEAD_BYTES {
+            in_place &= read_ahead(rest[count], cells.picks(), &mut ahead)?;
+            count += 1;
         }
+        let slow = !in_place || ahead.bytes > 0;
+        ahead.read_dense();
         // With few tables, threads are better spent on the rows of each.
         if count >= 2 * threads::count() && (slow || count * cells.len() >= PARALLEL_CELLS) {
             results.extend(threads::map(count, |table| one(rest[table]))?);
@@ -84,25 +86,26 @@ fn gather_all(
     Ok(results)
 }
 
-/// Asks the disk for the pages of a mapped table that are not in memory, and returns their
-/// bytes. A table that has to be decoded gives `None`.
-fn read_ahead(table: &Table, picks: &Picks) -> Result<Option<usize>> {
+/// Asks the disk for the pages of a mapped table that are not in memory. Returns false for a
+/// table that has to be decoded.
+fn read_ahead<'a>(table: &'a Table, picks: &Picks, ahead: &mut Ahead<'a>) -> Result<bool> {
     if table.cells() != picks.bound() {
         return Err(table.blame(Error::invalid("it belongs to a matrix of another shape")));
     }
     if let Some(layers) = table.source().layers() {
-        let mut total = Some(0);
+        let mut in_place = true;
         for (layer, picks) in layers.iter().zip(&picks.by_layer(layers.len())?.groups) {
             if let Some(layer) = layer.as_ref().filter(|_| !picks.is_empty()) {
-                total = read_ahead(layer, picks)?.zip(total).map(|(more, total)| total + more);
+                in_place &= read_ahead(layer, picks, ahead)?;
             }
         }
-        return Ok(total);
+        return Ok(in_place);
     }
-    Ok(table.resident()?.map(|packed| match (&packed.warmth, packed.bytes()) {
-        (Some(warmth), Some(bytes)) => warmth.read_ahead(bytes, bytes.len() / packed.len(), picks.offsets()),
-        _ => 0,
-    }))
+    let Some(packed) = table.resident()? else { return Ok(false) };
+    if let (Some(warmth), Some(bytes)) = (&packed.warmth, packed.bytes()) {
+        warmth.read_ahead(bytes, bytes.len() / packed.len(), picks.offsets(), ahead);
+    }
+    Ok(true)
 }
 
 fn gather_cells(table: &Table, cells: &Cells, lacking: Lacking<'_>) -> Result<ArrayRef> {
