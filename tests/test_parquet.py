@@ -163,6 +163,20 @@ def test_a_table_that_is_visited_often_is_cached_as_keys(tmp_path, distinct):
     assert np.array_equal(matrix["T"], values)
 
 
+def test_a_large_request_decodes_a_whole_table_only_if_it_is_spread_out(tmp_path):
+    rng = np.random.default_rng(3)
+    values = rng.random(CELLS)
+    amx.write(tmp_path / "out.pmx", {"T": values})
+    gc.collect()
+    matrix, before = amx.open(tmp_path / "out.pmx"), amx.get_cache_usage()[0]
+    with pytest.raises(IndexError, match="row 299999"):
+        matrix.take("T", np.r_[np.zeros(299_999, int), CELLS])
+    for reach, is_whole in [(5000, False), (CELLS, True)]:
+        cells = rng.integers(reach, size=300_000)
+        assert np.array_equal(matrix.take("T", cells), values[cells])
+        assert (amx.get_cache_usage()[0] - before >= values.nbytes) == is_whole
+
+
 def by_duckdb(table, path):
     options = f"FORMAT parquet, PARQUET_VERSION v2, KV_METADATA {{SHAPE: '{SHAPE['SHAPE']}'}}"
     duckdb.sql(f"COPY (FROM \"table\") TO '{path}' ({options})")

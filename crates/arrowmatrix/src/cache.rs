@@ -119,7 +119,6 @@ impl CacheSlot {
 
     pub fn keep_whole(&self, values: Packed) -> Arc<Packed> {
         self.had_whole.store(true, Relaxed);
-        self.visits.store(0, Relaxed);
         lock(GATHERS.get()).forget(self.table, 0..self.blocks.load(Relaxed));
         self.keep(WHOLE, values)
     }

@@ -4,12 +4,14 @@
 //! the rows are partitioned by block, so that each block is read and decoded once, in file order.
 //! A table that is visited often is decoded whole, and is then as fast as a mapped one.
 
+use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::ArrayRef;
 
-use super::kernel;
 use super::picks::Picks;
+use super::{Request, kernel};
 use crate::table::PIECE_CELLS;
 use crate::{Blocks, Packed, Result, Table, cache, threads, types};
 
@@ -25,13 +27,13 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
         return kernel::gather(&whole, picks);
     }
     let blocks = table.blocks()?;
-    let bytes = table.data_type().primitive_width().unwrap_or(16).saturating_mul(table.cells());
+
     // A sample of a large request shows well enough whether it touches most blocks.
     let sample = picks.offsets().iter().step_by(picks.len().div_ceil(4 * blocks.count()));
     let visits = touched(&blocks, sample).len();
     // Cells are picked, or blocks decoded, until that has cost half as much as the whole table.
     let patient = |cost| 2 * (slot.visits.fetch_add(cost, Relaxed) + cost) <= DECODE_COST * blocks.count();
-    let fits = bytes <= cache::size();
+    let fits = fits_cache(table);
     if patient(visits)
         && (2 * visits <= blocks.count() || !fits)
         && picks.len() <= MOST_PICKS * visits
@@ -39,18 +41,40 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
     {
         return Ok(values);
     }
-    if !patient((DECODE_COST - 1) * visits) && fits {
-        // Damage in a block that no row wants must not fail this gather.
-        match whole(table) {
-            Ok(values) => return kernel::gather(&slot.keep_whole(values), picks),
-            Err(_) => slot.visits.store(0, Relaxed),
-        }
+    if !patient((DECODE_COST - 1) * visits)
+        && fits
+        && let Some(whole) = cache_whole(table)
+    {
+        return kernel::gather(&whole, picks);
     }
     by_block(table, &blocks, picks)
 }
 
-fn whole(table: &Table) -> Result<Packed> {
-    table.source().read_packed()?.map_or_else(|| table.values().map(Packed::plain), Ok)
+/// The whole table, if a large request is plainly going to have it decoded. Finding that out from
+/// a sample spares the request its list of offsets.
+#[cold]
+pub(super) fn whole_for(table: &Table, request: &Request<'_>) -> Option<Arc<Packed>> {
+    let is_suited = table.source().layers().is_none()
+        && table.cells() == request.axes.shape().cells()
+        && !request.may_be_absent()
+        && fits_cache(table);
+    let blocks = is_suited.then(|| table.blocks().ok())??;
+    let rows = (0..request.rows()).step_by(request.rows().div_ceil(4 * blocks.count().max(1)));
+    let offset = |row| Some(request.offsets(row, &mut [MaybeUninit::uninit()]).ok()?[0]);
+    let sample: Vec<u64> = rows.map(offset).collect::<Option<_>>()?;
+    (2 * touched(&blocks, sample.iter()).len() > blocks.count()).then(|| cache_whole(table))?
+}
+
+fn fits_cache(table: &Table) -> bool {
+    table.data_type().primitive_width().unwrap_or(16).saturating_mul(table.cells()) <= cache::size()
+}
+
+/// Damage gives `None`: in a block that no row wants, it must not fail the gather.
+fn cache_whole(table: &Table) -> Option<Arc<Packed>> {
+    let plain = || table.values().map(Packed::plain);
+    let values = table.source().read_packed().and_then(|packed| packed.map_or_else(plain, Ok));
+    table.slot().visits.store(0, Relaxed);
+    values.ok().map(|values| table.slot().keep_whole(values))
 }
 
 /// Asks the source for just these cells, in file order. Nothing is cached.

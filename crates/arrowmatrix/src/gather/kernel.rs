@@ -11,13 +11,16 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::fetch::{Kernel, Out, PREFETCH_ROWS, Pair, Rows, Stored};
 use super::picks::Picks;
-use super::{Index, PARALLEL_CELLS, Request};
+use super::{Index, PARALLEL_CELLS, Request, blocks};
 use crate::compact::Packed;
 use crate::memory::Room;
 use crate::{Error, Result, Table, threads, types};
 
 /// Offsets are worked out this many at a time, and never leave the first-level cache.
 pub(super) const BLOCK: usize = 1024;
+
+/// From this many rows on, a list of their offsets costs more than a sample of them.
+const LARGE_ROWS: usize = 1 << 18;
 
 fn bad_key() -> Error {
     Error::damaged("a cell points outside its dictionary")
@@ -116,14 +119,15 @@ impl Request<'_> {
     /// list of offsets in between.
     ///
     /// Returns false, and writes nothing, unless that is the fastest way: the table must be in
-    /// memory as it is and have no nulls, and no row may be missing.
+    /// memory, or worth decoding whole, and have no nulls, and no row may be missing.
     #[inline]
     pub fn try_write(&self, table: &Table, out: Out<'_>) -> Result<bool> {
         let cached;
         let packed = match table.resident()? {
             Some(packed) => packed,
             None => {
-                cached = table.slot().whole();
+                let is_large = self.rows() >= LARGE_ROWS;
+                cached = table.slot().whole().or_else(|| is_large.then(|| blocks::whole_for(table, self))?);
                 let Some(packed) = &cached else { return Ok(false) };
                 packed
             }
