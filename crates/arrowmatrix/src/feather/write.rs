@@ -19,6 +19,7 @@ use flatbuffers::FlatBufferBuilder;
 use super::message::{self, CONTINUATION, Counts, Header, holds};
 use crate::compact::Form;
 use crate::seal::{Reserved, SealWriter, Sink};
+use crate::table::PIECE_CELLS;
 use crate::{Codec, Error, Format, Matrix, Progress, Result, Table, WriteOptions, metadata, threads, types};
 
 const VERSION: MetadataVersion = MetadataVersion::V5;
@@ -265,7 +266,7 @@ impl Columns<'_> {
         let mut pieces = Vec::new();
         for (position, table) in self.tables.iter().enumerate() {
             if self.is_raw(position) && !self.is_constant(position) {
-                let ranges = table.blocks()?.pieces(self.rows.clone(), crate::table::PIECE_CELLS);
+                let ranges = table.blocks()?.pieces(self.rows.clone(), PIECE_CELLS);
                 pieces.extend(ranges.into_iter().map(|range| (position, range)));
             } else {
                 pieces.push((position, self.rows.clone()));
@@ -308,9 +309,7 @@ fn write_batch(
         Ok(buffer)
     };
     let (mut start, mut validity, mut zeros) = (body, NullBufferBuilder::new(rows), None);
-    let produce = |n: usize| columns.produce(pieces[n].0, pieces[n].1.clone());
-    threads::in_order(pieces.len(), produce, |n, piece| {
-        let cells = &pieces[n].1;
+    let mut append = |cells: &Range<usize>, piece: Piece| {
         if cells.start == columns.rows.start {
             start = out.position();
         }
@@ -357,6 +356,14 @@ fn write_batch(
             }
         }
         progress.advance(cells.len() as u64)
+    };
+    // Handing a small table from one thread to another would take longer than writing it.
+    let tasks: Vec<_> = pieces.chunks((PIECE_CELLS / rows.max(1)).max(1)).collect();
+    let produce = |n: usize| -> Result<Vec<Piece>> {
+        tasks[n].iter().map(|(table, cells)| columns.produce(*table, cells.clone())).collect()
+    };
+    threads::in_order(tasks.len(), produce, |n, produced| {
+        tasks[n].iter().zip(produced).try_for_each(|((_, cells), piece)| append(cells, piece))
     })?;
     let message = header.message((out.position() - body) as i64, None, VERSION);
     fill(out, &room, &message)

@@ -1,5 +1,6 @@
 //! Compressing the pages that are encoded here.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
@@ -22,40 +23,28 @@ pub(super) fn compression(options: &WriteOptions) -> Result<Compression> {
     })
 }
 
-/// A codec's working memory, which one thread uses for many pages.
-pub(super) enum Compressor {
-    None,
-    Zstd(zstd::bulk::Compressor<'static>),
-    Lz4,
-    Snappy(Box<snap::raw::Encoder>),
-    Gzip(flate2::Compression),
-}
+pub(super) fn compress(compression: Compression, page: &[u8]) -> io::Result<Vec<u8>> {
+    // Making a context takes longer than a small page does. A large page would leave it large.
+    thread_local!(static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
+    const SMALL_PAGE: usize = 1 << 18;
 
-impl Compressor {
-    pub fn new(compression: Compression) -> io::Result<Self> {
-        Ok(match compression {
-            Compression::UNCOMPRESSED => Self::None,
-            Compression::ZSTD(level) => Self::Zstd(zstd::bulk::Compressor::new(level.compression_level())?),
-            Compression::LZ4_RAW => Self::Lz4,
-            Compression::SNAPPY => Self::Snappy(Box::new(snap::raw::Encoder::new())),
-            Compression::GZIP(level) => Self::Gzip(flate2::Compression::new(level.compression_level())),
-            _ => return Err(io::ErrorKind::Unsupported.into()),
-        })
-    }
-
-    pub fn compress(&mut self, page: &[u8]) -> io::Result<Vec<u8>> {
-        let mut compressed = match self {
-            Self::None => page.to_vec(),
-            Self::Zstd(context) => context.compress(page)?,
-            Self::Lz4 => lz4_flex::block::compress(page),
-            Self::Snappy(encoder) => encoder.compress_vec(page)?,
-            Self::Gzip(level) => {
-                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), *level);
-                encoder.write_all(page)?;
-                encoder.finish()?
-            }
-        };
-        compressed.shrink_to_fit();
-        Ok(compressed)
-    }
+    let mut compressed = match compression {
+        Compression::UNCOMPRESSED => page.to_vec(),
+        Compression::ZSTD(level) if page.len() <= SMALL_PAGE => ZSTD.with_borrow_mut(|context| {
+            context.set_compression_level(level.compression_level())?;
+            context.compress(page)
+        })?,
+        Compression::ZSTD(level) => zstd::bulk::compress(page, level.compression_level())?,
+        Compression::LZ4_RAW => lz4_flex::block::compress(page),
+        Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(page)?,
+        Compression::GZIP(level) => {
+            let level = flate2::Compression::new(level.compression_level());
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), level);
+            encoder.write_all(page)?;
+            encoder.finish()?
+        }
+        _ => return Err(io::ErrorKind::Unsupported.into()),
+    };
+    compressed.shrink_to_fit();
+    Ok(compressed)
 }

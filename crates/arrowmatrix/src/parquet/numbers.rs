@@ -8,7 +8,7 @@ use arrow_schema::DataType;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page};
 
-use super::codec::Compressor;
+use super::codec::compress;
 use super::dictionary::Dictionary;
 use super::encoding::{self, Word};
 use crate::table::PIECE_CELLS;
@@ -23,6 +23,7 @@ const PAGE_OVERHEAD: usize = 32;
 
 const SAMPLE_WINDOWS: usize = 8;
 const SAMPLE_CELLS: usize = 1 << 16;
+const SAMPLE_SHARE: usize = 6;
 
 /// Unless a codec is asked for, it must save more than one part in this many. Otherwise the pages
 /// are left as they are, and cells can be picked straight from the mapping.
@@ -133,18 +134,19 @@ impl<'a, W: Word> Numbers<'a, W> {
         let (schemes, cells) = (self.candidates(), self.cells());
         let window = schemes.iter().map(|&scheme| Self::page_cells(scheme, settings)).fold(1, usize::max);
         let (all, wanted) = (cells.div_ceil(window), SAMPLE_WINDOWS.max(SAMPLE_CELLS / window));
-        let count = all.min(wanted);
+        // Each candidate compresses the sample, so a small chunk gives only a part of itself.
+        let count = all.div_ceil(SAMPLE_SHARE).min(wanted);
         let starts = (0..count).map(|n| (2 * n + 1) * all / (2 * count) * window);
         let windows: Vec<_> = starts.map(|start| start..cells.min(start + window.min(PIECE_CELLS))).collect();
         let sampled: usize = windows.iter().map(Range::len).sum();
 
         let estimates = threads::map(schemes.len(), |n| {
-            let (scheme, mut compressor) = (schemes[n], Compressor::new(settings.compression)?);
+            let (scheme, compression) = (schemes[n], settings.compression);
             let mut pages = Vec::new();
             for window in &windows {
-                pages.extend(self.data_pages(scheme, window.clone(), settings, &mut compressor)?);
+                pages.extend(self.data_pages(scheme, window.clone(), settings, compression)?);
             }
-            let dictionary = self.dictionary_page(scheme, &mut compressor)?;
+            let dictionary = self.dictionary_page(scheme, compression)?;
             Ok([CompressedPage::compressed_size, CompressedPage::uncompressed_size].map(|size| {
                 let sample: usize = pages.iter().map(|page| size(page) + PAGE_OVERHEAD).sum();
                 (sample as f64 * cells as f64 / sampled as f64) as usize
@@ -168,18 +170,18 @@ impl<'a, W: Word> Numbers<'a, W> {
         let runs = threads::map(self.cells().div_ceil(run), |n| {
             let cells = n * run..self.cells().min((n + 1) * run);
             progress.advance(cells.len() as u64)?;
-            self.data_pages(scheme, cells, settings, &mut Compressor::new(compression)?)
+            self.data_pages(scheme, cells, settings, compression)
         })?;
-        let dictionary = self.dictionary_page(scheme, &mut Compressor::new(compression)?)?;
+        let dictionary = self.dictionary_page(scheme, compression)?;
         Ok(Encoded { pages: dictionary.into_iter().chain(runs.into_iter().flatten()).collect(), compression })
     }
 
-    fn dictionary_page(&self, scheme: Scheme, compressor: &mut Compressor) -> Result<Option<CompressedPage>> {
+    fn dictionary_page(&self, scheme: Scheme, compression: Compression) -> Result<Option<CompressedPage>> {
         let (Scheme::Keys(_), Some(Dictionary { values, .. })) = (scheme, &self.dictionary) else {
             return Ok(None);
         };
         let bytes: &[u8] = bytemuck::cast_slice(values);
-        let (buf, num_values) = (compressor.compress(bytes)?.into(), values.len() as u32);
+        let (buf, num_values) = (compress(compression, bytes)?.into(), values.len() as u32);
         let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
         Ok(Some(CompressedPage::new(page, bytes.len())))
     }
@@ -189,7 +191,7 @@ impl<'a, W: Word> Numbers<'a, W> {
         scheme: Scheme,
         cells: Range<usize>,
         settings: &Settings,
-        compressor: &mut Compressor,
+        compression: Compression,
     ) -> Result<Vec<CompressedPage>> {
         let (size, mut next) = (Self::page_cells(scheme, settings), self.present(0..cells.start));
         let (mut pages, mut bytes) = (Vec::new(), Vec::new());
@@ -200,7 +202,7 @@ impl<'a, W: Word> Numbers<'a, W> {
             self.start_page(cells.clone(), words.len(), &mut bytes);
             let encoding = self.append_values(scheme, words, &mut bytes);
             let page = Page::DataPage {
-                buf: compressor.compress(&bytes)?.into(),
+                buf: compress(compression, &bytes)?.into(),
                 num_values: cells.len() as u32,
                 encoding,
                 def_level_encoding: Encoding::RLE,

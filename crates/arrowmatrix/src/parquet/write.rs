@@ -36,6 +36,9 @@ const WAVE_CELLS: usize = 1 << 22;
 /// The most tables that are examined for a compact form at once, at about 10 MB each.
 const SURVEYS: usize = 16;
 
+/// A compact file is for keeping, so its pages are longer, which makes it some 6% smaller.
+const COMPACT_PAGE_CELLS: usize = 1 << 14;
+
 /// A page's length must fit 31 bits.
 const MAX_PAGE_CELLS: usize = 1 << 26;
 
@@ -128,6 +131,7 @@ pub(crate) fn write(matrix: &Matrix, sink: &mut dyn Sink, options: &WriteOptions
 fn sizes(matrix: &Matrix, options: &WriteOptions) -> Result<(Settings, usize)> {
     let cells = matrix.shape().cells().max(1);
     let least = ((matrix.total_cells() / USUAL_PAGES) as usize).next_power_of_two().min(GROUP_CELLS);
+    let least = if options.compact { least.max(COMPACT_PAGE_CELLS) } else { least };
     let page_cells = options
         .page_cells
         .map_or((least, MAX_PAGE_CELLS), |asked| (asked.min(MAX_PAGE_CELLS), asked.min(MAX_PAGE_CELLS)));

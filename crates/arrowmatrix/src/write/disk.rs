@@ -56,7 +56,9 @@ impl Disk {
         self.position += bytes.len() as u64;
         self.end = self.end.max(self.position);
         self.waiting.clear();
-        if self.unflushed >= FLUSH_EVERY { self.start_flushing() } else { Ok(()) }
+        // A small file starts flushing early too.
+        let due = (self.end / 4).clamp(2 * CHUNK as u64, FLUSH_EVERY as u64);
+        if self.unflushed as u64 >= due { self.start_flushing() } else { Ok(()) }
     }
 
     fn start_flushing(&mut self) -> io::Result<()> {
