@@ -20,6 +20,21 @@ LONG = ["c3", "scale", "huge"]
 MEMORY_MB = 512
 
 
+# What a process gains in resident memory, mapped pages included, but for the libraries' own code.
+_MEMORY_TO_OPEN = r"""
+import pathlib, re, sys
+from arrowmatrix import open
+
+def resident():
+    text = pathlib.Path("/proc/self/smaps").read_text()
+    maps = re.findall(r"(\S*) *\nSize:(?s:.*?)Rss: +(\d+)", text)
+    return sum(int(size) for name, size in maps if ".so" not in name) * 1024 / 1e6
+
+before, matrix = resident(), open(sys.argv[1])
+print(resident() - before)
+"""
+
+
 def race_o1(data: Data) -> None:
     many = replace(data, zones=150, tables=826)
     feather, parquet = many.converted(".fmx"), many.converted(".pmx")
@@ -30,10 +45,7 @@ def race_o1(data: Data) -> None:
     for path, peer in peers.items():
         times = take_turns({"ours": partial(amx.open, path), "pyarrow": peer}, 31)
         report("O1", f"open 826 tables, `{path.suffix}`", times, 3)
-        run = partial(peak_megabytes, sys.executable, "-c")
-        more = run(f"import arrowmatrix as a; a.open({str(path)!r})") - run(
-            "from arrowmatrix import open"
-        )
+        more = float(subprocess.check_output([sys.executable, "-c", _MEMORY_TO_OPEN, path]))
         show(
             "O1",
             f"memory to open, `{path.suffix}`",

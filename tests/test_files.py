@@ -194,6 +194,15 @@ def test_many_tables_keep_their_own_types(seed):
         assert found.to_pydict() == table.to_pydict()
 
 
+def test_raw_tables_keep_their_names_and_types(path):
+    tables = {"b\0é": A.astype("i2"), "1": np.where(A > 5, "far", "near"), "0": A > 5}
+    amx.write(path, tables)
+    expected = pd.DataFrame({name: values.ravel() for name, values in tables.items()})
+    pd.testing.assert_frame_equal(amx.open(path).get_raw(), expected)
+    pd.testing.assert_frame_equal(amx.open(path).get_raw(["0", "1"]), expected[["0", "1"]])
+    assert amx.open(path).get_raw([]).shape == (A.size, 0)
+
+
 def test_changing_a_file_in_place(path):
     square = np.arange(16.0).reshape(4, 4)
     lookups = {"zone": [5, 6, 7, 8], "district": list("nnss")}

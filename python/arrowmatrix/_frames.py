@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas._libs.internals import BlockPlacement
 from pandas.core.indexes.frozen import FrozenList
-from pandas.core.internals import SingleBlockManager
+from pandas.core.internals import SingleBlockManager, blocks
 
 from . import _indexes, _native
 from ._typing import Array
@@ -28,7 +29,8 @@ def indexed(values: Array | dict[str, Array], name: Any, index: Any) -> Any:
         return pd.DataFrame(values, index, copy=False)
     if not _KNOWN_INTERNALS or values.dtype.kind not in "iuf":
         return pd.Series(values, index, name=name, copy=False)
-    manager = SingleBlockManager.from_array(values, index)
+    block = blocks.NumpyBlock(values, BlockPlacement(slice(0, len(values))), 1)
+    manager = SingleBlockManager(block, index)
     series = pd.Series._from_mgr(manager, manager.axes)  # type: ignore[attr-defined]
     object.__setattr__(series, "_name", name)
     return series
@@ -96,12 +98,10 @@ class Levels:
         if not _KNOWN_INTERNALS:
             return pd.MultiIndex(all_labels, all_codes, names=names, verify_integrity=False)
         index = object.__new__(pd.MultiIndex)
-        parts = {
-            "_levels": FrozenList(all_labels),
-            "_codes": FrozenList(all_codes),
-            "_names": names,
-        }
-        vars(index).update(_BLANK, _cache={}, _id=object(), **parts)
+        parts = vars(index)
+        parts.update(_BLANK)
+        parts["_levels"], parts["_codes"] = FrozenList(all_labels), FrozenList(all_codes)
+        parts["_names"], parts["_cache"], parts["_id"] = names, {}, object()
         return index
 
     def _labels(self, dim: int, lookup: str | None, given: Any) -> tuple[Array, Array]:

@@ -183,8 +183,8 @@ class Matrix(Summaries, LongTables, Datasets, Display):
         import pyarrow as pa
 
         wanted = self.list_matrices() if names is None else _names(names)
-        columns = [pa.array(column) for column in self._columns(wanted)]
-        frame: pd.DataFrame = pa.Table.from_arrays(columns, wanted).to_pandas()
+        frame: pd.DataFrame = pa.record_batch(self._columns(wanted)).to_pandas()
+        frame.columns = wanted
         return frame
 
     def verify(self, progress: Report = None) -> bool:

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use arrow_array::{ArrayRef, StructArray};
+use arrow_schema::Field;
 use arrowmatrix::{Error, Verified, threads, types};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -196,9 +198,17 @@ impl Matrix {
         ndarray::export(py, py.detach(|| matrix.table(name)?.read(start..stop)).or_raise()?, Memory::Shared)
     }
 
-    fn _columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Vec<Column>> {
+    /// Whole tables as one struct, whose fields are numbered: Arrow's C interface refuses some names.
+    fn _columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Column> {
         let matrix = self.core()?;
-        py.detach(|| threads::map(names.len(), |n| matrix.table(&names[n])?.values().map(Column))).or_raise()
+        let columns = || {
+            let columns = threads::map(names.len(), |n| matrix.table(&names[n])?.values())?;
+            let field =
+                |(n, values): (usize, &ArrayRef)| Field::new(n.to_string(), values.data_type().clone(), true);
+            let fields = columns.iter().enumerate().map(field).collect();
+            Ok::<_, Error>(StructArray::try_new_with_length(fields, columns, None, matrix.shape().cells())?)
+        };
+        Ok(Column(Arc::new(py.detach(columns).or_raise()?)))
     }
 
     fn _fingerprints(&self) -> PyResult<Vec<u64>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_buffer::Buffer;
 use foldhash::{HashMap, HashMapExt};
+use smol_str::SmolStr;
 
 use crate::file::FileBytes;
 use crate::limits::MAX_TABLES;
@@ -28,7 +29,7 @@ use crate::{Attrs, Axes, Error, Format, Result, Shape, Table, feather, parquet};
 pub struct Matrix {
     axes: Arc<Axes>,
     tables: Vec<Table>,
-    by_name: HashMap<Arc<str>, usize>,
+    by_name: HashMap<SmolStr, usize>,
     attrs: Attrs,
     /// Where it came from.
     pub origin: Origin,

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, PrimitiveArray, new_empty_array};
 use arrow_schema::DataType;
+use smol_str::SmolStr;
 
 use crate::cache::{self, CacheSlot};
 use crate::compact::Packed;
@@ -18,7 +19,7 @@ type LoadAttrs = Arc<dyn Fn() -> Result<Attrs> + Send + Sync>;
 /// A named column of cells in row-major order. Clones are cheap and share their source.
 #[derive(Clone)]
 pub struct Table {
-    name: Arc<str>,
+    name: SmolStr,
     attrs: Option<LoadAttrs>,
     column: Arc<Column<dyn Source>>,
 }
@@ -224,8 +225,8 @@ impl Table {
         Ok(self.column.resident.get_or_init(|| found.map(Box::new)).as_deref())
     }
 
-    pub(crate) fn shared_name(&self) -> Arc<str> {
-        Arc::clone(&self.name)
+    pub(crate) fn shared_name(&self) -> SmolStr {
+        self.name.clone()
     }
 
     pub(crate) fn source(&self) -> &dyn Source {

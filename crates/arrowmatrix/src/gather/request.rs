@@ -91,11 +91,8 @@ impl<'a> Request<'a> {
         let (index, by_position) = (&self.indexes[dim], Labels::default());
         let mut room = Room::new(self.rows, N)?;
         in_chunks(room.bytes().as_chunks_mut::<N>().0, 1, 4 * super::PARALLEL_CELLS, |start, out| {
-            let put = |(out, at): (&mut [MaybeUninit<u8>; N], u64)| *out = narrow(at).map(MaybeUninit::new);
             if self.labels.is_empty() && index.len() == self.rows {
-                match_numbers!(index, values => out.iter_mut().zip(values[start..].iter().map(|x| x.widen())).for_each(put),
-                    _ => unreachable!("text and categoricals are labels"),
-                );
+                narrow_positions(index, start, out, &narrow);
                 return Ok(());
             }
             let mut positions = vec![0; BLOCK.min(out.len())];
@@ -105,7 +102,7 @@ impl<'a> Request<'a> {
                     start + step * BLOCK,
                     &mut positions[..out.len()],
                 );
-                out.iter_mut().zip(positions.iter().copied()).for_each(put);
+                narrow_positions(&Index::U64(&positions), 0, out, &narrow);
             }
             Ok(())
         })?;
@@ -148,6 +145,22 @@ impl<'a> Request<'a> {
         }
         Error::invalid("an index changed while it was being read")
     }
+}
+
+/// Fills `out` from an index of numbers that has that many from `start` on.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512bw", "x86_64+avx2"))]
+fn narrow_positions<const N: usize, F: Fn(u64) -> [u8; N]>(
+    index: &Index<'_>,
+    start: usize,
+    out: &mut [[MaybeUninit<u8>; N]],
+    narrow: &F,
+) {
+    let rows = start..start + out.len();
+    match_numbers!(index, values => for (out, x) in out.iter_mut().zip(&values[rows]) {
+            *out = narrow(x.widen()).map(MaybeUninit::new);
+        },
+        _ => unreachable!("text and categoricals are labels"),
+    );
 }
 
 #[cold]

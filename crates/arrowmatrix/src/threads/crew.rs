@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
@@ -22,7 +23,7 @@ struct Loan {
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-/// A helper's last task is usually this close to done, and sleeping on the lock costs more.
+/// How long a thread waits for another without sleeping, which would cost about as much.
 const SPIN: Duration = Duration::from_micros(100);
 
 fn pool() -> Option<Arc<ThreadPool>> {
@@ -57,12 +58,26 @@ pub(super) fn run(helpers: usize, job: &(dyn Fn() + Sync + '_)) {
             {
                 *lock(&loan.panic) = Some(payload);
             }
+            linger();
         });
     }
     job();
     drop(recall);
     if let Some(payload) = lock(&loan.panic).take() {
         resume_unwind(payload);
+    }
+}
+
+/// Keeps a helper awake for a moment, since a model's next gather usually follows at once.
+fn linger() {
+    thread_local!(static UNTIL: Cell<Option<Instant>> = const { Cell::new(None) });
+    // A job that was picked up in the loop below only gives that loop more time.
+    if UNTIL.replace(Some(Instant::now() + SPIN)).is_none() {
+        while UNTIL.get().is_some_and(|until| Instant::now() < until) {
+            rayon::yield_now();
+            std::thread::yield_now();
+        }
+        UNTIL.set(None);
     }
 }
 
