@@ -166,6 +166,8 @@ def test_floats_are_rounded_as_python_rounds_them(read, mark):
         "\ufeffTAZ\r\n2\r\n\r\n1",
         "Zones of 2030\n\nid;name\n2.0;Downtown\n1.0;Port\n",
         "2, 1\n",
+        "2030 base year\nzone\n2\n1\n",
+        "2,Downtown\n1,Port\n",
         "jobs,zone_id\n50,2\n60,1\n",
     ],
 )
@@ -180,6 +182,12 @@ def test_zone_lists(read, tmp_path, zones):
         ("1\n2\n1\n", "line 3: zone 1 is a duplicate"),
         ("1\n2\nTotal\n", "line 3: .*not a zone"),
         ("zone\nabout 3\n1\n2\n", "line 2: .*not a zone"),
+        ("3-5\n1\n2\n", "line 1: .*a title or zones"),
+        ("5 # cbd\n1\n2\n", "line 1: .*a title or zones"),
+        ("1,3,4\n2,5,6\n", "line 1: .*may be zones"),
+        ("1\n2,3\n5\n", "line 2: .*may be zones"),
+        ("TAZ\n1,3\n2\n4\n", "line 2: .*may be zones"),
+        ("A,B\nC,D\n", "line 1: .*may be zones"),
     ],
 )
 def test_faulty_zone_lists(read, tmp_path, zones, message):

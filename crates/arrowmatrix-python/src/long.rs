@@ -18,7 +18,7 @@ use crate::matrix::Matrix;
 use crate::save::{pop, pop_names};
 
 /// Labels, from a path, from text as the command takes it, or from any iterable.
-fn labels(given: Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+pub fn labels(given: Bound<'_, PyAny>) -> PyResult<Vec<String>> {
     if let Ok(text) = given.extract::<String>() {
         return long::parse_labels(&text).or_raise();
     }

@@ -40,7 +40,7 @@ fn options(given: &Bound<'_, PyDict>) -> PyResult<ConvertOptions> {
     if layouts.iter().flatten().count() > 1 {
         return Err(PyValueError::new_err("give only one of stack_periods, flatten_periods and activitysim"));
     }
-    let text = |zone: Bound<'_, PyAny>| Ok(zone.str()?.to_string());
+
     Ok(ConvertOptions {
         names: pop_names(given, "names")?,
         only: pop_names(given, "only")?.unwrap_or_default(),
@@ -48,9 +48,7 @@ fn options(given: &Bound<'_, PyDict>) -> PyResult<ConvertOptions> {
         rename: Vec::from_iter(pop::<std::collections::BTreeMap<_, _>>(given, "rename")?.unwrap_or_default()),
         dtype: pop(given, "dtype")?.as_ref().map(take::data_type).transpose()?,
         zones_from: pop(given, "zones_from")?,
-        subset: pop::<Bound<'_, PyAny>>(given, "subset")?
-            .map(|zones| zones.try_iter()?.map(|zone| text(zone?)).collect::<PyResult<_>>())
-            .transpose()?,
+        subset: pop(given, "subset")?.map(long::labels).transpose()?,
         by: pop(given, "by")?,
         periods: layouts.into_iter().flatten().next(),
         period_fill: pop(given, "period_fill")?,

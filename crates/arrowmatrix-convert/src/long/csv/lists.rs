@@ -100,6 +100,30 @@ fn check_zones(lines: &[Line], column: usize) -> Result<()> {
     })
 }
 
+/// Refuses what may be more zones, where it would be passed over as a header or as another column.
+fn check_nothing_lost(lines: &[Line], column: usize, start: usize) -> Result<()> {
+    let header = start.checked_sub(1).map(|header| &lines[header]);
+    let above = header.and_then(|line| Some((line.number, line.fields.get(column)?)));
+    if let Some((number, text)) = above.filter(|(_, text)| text.starts_with(|c: char| c.is_ascii_digit())) {
+        let cause = format_args!(
+            "{text:?} may be a title or zones; put one zone on each line, or head them \"zone\""
+        );
+        return Err(at_line(number, cause));
+    }
+    let width = lines.iter().skip(start.saturating_sub(1)).take(2).map(|line| line.fields.len()).max();
+    let headed = header.map_or(0, |line| line.fields.len()).max(column + 1);
+    let has_more = |line: &&Line| {
+        let is_alike = |text: &String| field::is_number(text) == field::is_number(&line.fields[column]);
+        Some(line.fields.len()) > width || line.fields.iter().skip(headed).any(is_alike)
+    };
+    lines[start..].iter().find(has_more).filter(|_| lines.len() > 1).map_or(Ok(()), |line| {
+        Err(at_line(
+            line.number,
+            "it has more fields, which may be zones; put one zone on each line, or head the column \"zone\"",
+        ))
+    })
+}
+
 /// The labels in a text file: one on each line, all on one line, or a column of a table. Titles
 /// and a header are passed over.
 pub fn read_labels(path: &Path) -> Result<Vec<String>> {
@@ -114,15 +138,9 @@ pub fn read_labels(path: &Path) -> Result<Vec<String>> {
             _ => lines[start..].iter().map(|line| (line, column)).collect(),
         };
         check_zones(&lines[start..], column)?;
-        let width = lines.iter().skip(start.saturating_sub(1)).take(2).map(|line| line.fields.len()).max();
+        check_nothing_lost(&lines, column, start)?;
         let (mut labels, mut seen) = (Vec::new(), HashMap::default());
         for (line, column) in places {
-            if Some(line.fields.len()) > width {
-                return Err(at_line(
-                    line.number,
-                    "it has more fields than the lines above; put one zone on each line",
-                ));
-            }
             let label = label(line, column)?;
             if let Some(first) = seen.insert(label.clone(), line.number) {
                 return Err(at_line(
