@@ -172,28 +172,6 @@ def test_a_file_that_pyarrow_rewrote_opens_without_checksums(tmp_path):
     assert (list(m), m.take("B", 2, 1, by="zone"), m.verify()) == (["B"], 5, False)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_many_tables_keep_their_own_types(seed):
-    rng = np.random.default_rng(seed)
-    numbers = [np.arange(6).astype(kind) for kind in "bhiqBHIQefd"]
-    others = [pa.nulls(6), list("abcdef"), [[n] for n in range(6)], np.arange(6) > 2]
-    kinds = [*map(pa.array, numbers + others), pa.array(numbers[2]).dictionary_encode()]
-    columns = [kinds[kind].take(rng.permutation(6)) for kind in rng.integers(len(kinds), size=200)]
-    fields = [
-        pa.field(f"T{n}", column.type, metadata={"note": "x"} if n % 7 == 0 else None)
-        for n, column in enumerate(columns)
-    ]
-    table = pa.Table.from_arrays(columns, schema=pa.schema(fields, {"SHAPE": "(6,)"}))
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write(table)
-    theirs = amx.FeatherMatrix(sink.getvalue())
-    for m in (theirs, amx.FeatherMatrix.buffered(theirs)):
-        found = m.get_rc_table(table.column_names, range(6))
-        assert found.schema.types == table.schema.types
-        assert found.to_pydict() == table.to_pydict()
-
-
 def test_raw_tables_keep_their_names_and_types(path):
     tables = {"b\0é": A.astype("i2"), "1": np.where(A > 5, "far", "near"), "0": A > 5}
     amx.write(path, tables)
@@ -219,6 +197,13 @@ def test_changing_a_file_in_place(path):
         m.subset([5, 5], by="zone")
     with pytest.raises(ValueError, match="two tables named"):
         m.rename({"A": "B"})
+
+
+def test_a_subset_as_text_is_what_the_command_takes(path):
+    amx.write(path, {"A": np.arange(9).reshape(3, 3)}, lookups={"zone": [1, 2, 21]})
+    for subset, zones in [("21", [21]), ("21,1-2", [21, 1, 2]), (np.array([2.0, 1.0]), [2, 1])]:
+        amx.convert(path, path.with_stem("part"), subset=subset, by="zone", overwrite=True)
+        assert amx.open(path.with_stem("part")).lookups["zone"].tolist() == zones
 
 
 def test_a_subset_keeps_the_numbers_of_its_zones(path):

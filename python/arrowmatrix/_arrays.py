@@ -13,8 +13,6 @@ def from_arrow(column: Any) -> Array:
     import pyarrow as pa
 
     array = pa.array(column)
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
     if pa.types.is_nested(array.type):
         return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
     values: Array = array.to_numpy(zero_copy_only=False, writable=True)

@@ -202,7 +202,10 @@ impl Matrix {
     fn _columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Column> {
         let matrix = self.core()?;
         let columns = || {
-            let columns = threads::map(names.len(), |n| matrix.table(&names[n])?.values())?;
+            let columns = threads::map(names.len(), |n| {
+                ndarray::nulls_as_nan(matrix.table(&names[n])?.values()?)
+                    .map_err(|e| e.within(format_args!("table {:?}", names[n])))
+            })?;
             let field =
                 |(n, values): (usize, &ArrayRef)| Field::new(n.to_string(), values.data_type().clone(), true);
             let fields = columns.iter().enumerate().map(field).collect();

@@ -99,12 +99,21 @@ pub enum Memory {
     Shared,
 }
 
+/// Numbers with NaN for each null. Integers that a float would round are an error.
+pub fn nulls_as_nan(values: ArrayRef) -> arrowmatrix::Result<ArrayRef> {
+    if values.null_count() == 0 {
+        return Ok(values);
+    }
+    fill_nulls(values, &(Arc::new(Float64Array::from(vec![f64::NAN])) as ArrayRef))
+}
+
 /// A flat array of the values. Nulls become NaN among numbers, and `None` elsewhere.
 pub fn export(py: Python<'_>, values: ArrayRef, memory: Memory) -> PyResult<Bound<'_, PyAny>> {
     match (number_type(values.data_type()), values.data_type()) {
-        (Some(_), _) if values.null_count() > 0 => {
-            let nan: ArrayRef = Arc::new(Float64Array::from(vec![f64::NAN]));
-            export(py, fill_nulls(values, &nan).or_raise()?, memory)
+        (Some(_), _) if values.null_count() > 0 => export(py, nulls_as_nan(values).or_raise()?, memory),
+        (_, DataType::Dictionary(..)) => {
+            let coded = values.as_any_dictionary();
+            export(py, arrow_select::take::take(coded.values(), coded.keys(), None).or_raise()?, Memory::Own)
         }
         (Some((kind, _)), _) => {
             let (data, len) = (types::value_bytes(&values).unwrap_or_default().as_ptr(), values.len());
@@ -123,6 +132,8 @@ pub fn export(py: Python<'_>, values: ArrayRef, memory: Memory) -> PyResult<Boun
             Ok(PyArray1::from_iter(py, values.as_boolean().values()).into_any())
         }
         (_, DataType::Utf8) => objects(py, values.as_string::<i32>()),
+        (_, DataType::LargeUtf8) => objects(py, values.as_string::<i64>()),
+        (_, DataType::Utf8View) => objects(py, values.as_string_view()),
         (_, DataType::Binary) => objects(py, values.as_binary::<i32>()),
         _ => py.import("arrowmatrix._arrays")?.call_method1("from_arrow", (Column(values),)),
     }

@@ -217,9 +217,9 @@ impl<'py> Gather<'_, 'py> {
         let finish = |(table, values): (&&Table, ArrayRef)| {
             let mut values = stand_in.map_or(Ok(values.clone()), |fill| fill_nulls(values, fill));
             if let Some(dtype) = &dtype {
-                values = values.and_then(|values| match values.null_count() > 0 && give != Give::Arrow {
-                    true => cast_exactly(&fill_nulls(values, &nan)?, dtype),
-                    false => cast_exactly(&values, dtype),
+                values = values.and_then(|values| match give {
+                    Give::Arrow => cast_exactly(&values, dtype),
+                    _ => cast_exactly(&ndarray::nulls_as_nan(values)?, dtype),
                 });
             }
             values.map_err(|e| e.within(format_args!("table {:?}", table.name())))

@@ -1,6 +1,6 @@
 //! A matrix's description as Arrow schema metadata, the same in both formats.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use arrow_schema::{DataType, Field, FieldRef, Metadata};
@@ -118,13 +118,17 @@ pub(crate) fn assemble<'a, S: Source + 'static>(
         let metadata = metadata.clone();
         Arc::new(LazyLock::new(move || parse::<BTreeMap<String, Attrs>>(&metadata, TABLE_ATTRS)))
     });
-    let index_columns = pandas_index(metadata);
+    let (index_columns, mut foreign) = (pandas_index(metadata), foreign_keys(metadata));
     let mut tables = Vec::with_capacity(fields.len());
     for (position, (name, field)) in fields.enumerate() {
         if index_columns.iter().any(|column| column == name) {
             continue;
         }
-        let data_type = returned_type(field)?;
+        let mut data_type = field.data_type().clone();
+        if !field.metadata().is_empty() {
+            data_type = returned_type(field)?;
+            foreign.extend(foreign_keys(field.metadata()));
+        }
         let source = source(position, &data_type);
         let table = Table::new(name, data_type, cells, source);
         tables.push(match table_attrs.clone() {
@@ -141,12 +145,18 @@ pub(crate) fn assemble<'a, S: Source + 'static>(
     let mut matrix = Matrix::new(axes, tables)?.with_attrs(parse(metadata, ATTRS)?.unwrap_or_default());
     matrix.origin.omx_version = metadata.get(OMX_VERSION).cloned();
     matrix.origin.format_version = version;
+    let left_out = |key| format!("another program's metadata under the key {key:?} is left out");
+    matrix.origin.left_out.extend(foreign.into_iter().map(left_out));
     Ok(matrix)
 }
 
 fn axes(metadata: &Metadata) -> Result<Axes> {
-    let missing =
-        || Error::new(ErrorKind::NoShape, "its schema metadata has no SHAPE, so it is not a matrix file");
+    let missing = || {
+        Error::new(
+            ErrorKind::NoShape,
+            "its schema metadata has no SHAPE, so it is not a matrix file; `from_dataframe` makes one of a plain table",
+        )
+    };
     let mut axes = Axes::from(metadata.get(SHAPE).ok_or_else(missing)?.parse::<Shape>()?);
     if let Some(dims) = parse::<Vec<String>>(metadata, DIMS)? {
         axes = axes.with_dims(dims)?;
@@ -161,6 +171,14 @@ fn axes(metadata: &Metadata) -> Result<Axes> {
         axes = axes.with_lookup(lookup)?;
     }
     Ok(axes)
+}
+
+/// The keys that say something which a matrix does not hold.
+fn foreign_keys(metadata: &Metadata) -> BTreeSet<&str> {
+    let is_known = |key: &str| {
+        key.starts_with("ARROWMATRIX_") || [SHAPE, OMX_VERSION, "pandas", "PARQUET:field_id"].contains(&key)
+    };
+    metadata.iter().map(|(key, _)| key.as_str()).filter(|key| !is_known(key)).collect()
 }
 
 /// The columns in which pandas saved a frame's index. They are not tables.

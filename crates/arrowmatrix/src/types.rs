@@ -1,12 +1,15 @@
-//! Value types: their NumPy-style names, and fixed-width arrays as bytes.
+//! Value types: their NumPy-style names, fixed-width arrays as bytes, and joining arrays.
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, downcast_primitive, downcast_primitive_array,
+    make_array,
 };
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
 use arrow_schema::DataType;
+use arrow_select::take::take;
 
 use crate::{Error, Result};
 
@@ -102,9 +105,46 @@ pub fn from_bytes(data_type: &DataType, bytes: Buffer, nulls: Option<NullBuffer>
 
 /// The arrays end to end. One array is returned as it is.
 pub fn concat(data_type: &DataType, parts: &[ArrayRef]) -> Result<ArrayRef> {
-    match parts {
-        [] => Ok(arrow_array::new_empty_array(data_type)),
-        [one] => Ok(one.clone()),
-        _ => Ok(arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?),
+    match (parts, data_type) {
+        ([], _) => Ok(arrow_array::new_empty_array(data_type)),
+        ([one], _) => Ok(one.clone()),
+        (_, DataType::Dictionary(..)) => concat_categoricals(data_type, parts),
+        _ => joined(parts.iter().map(AsRef::as_ref)),
     }
+}
+
+fn joined<'a>(parts: impl Iterator<Item = &'a dyn Array>) -> Result<ArrayRef> {
+    Ok(arrow_select::concat::concat(&parts.collect::<Vec<_>>())?)
+}
+
+/// Arrow would repeat each part's categories, which pandas refuses and narrow keys cannot count.
+fn concat_categoricals(data_type: &DataType, arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    let parts: Vec<_> = arrays.iter().map(|part| part.as_any_dictionary()).collect();
+    let (mut keys, mut categories) = (Vec::new(), parts[0].values().clone());
+    if parts.iter().all(|part| part.values() == &categories) {
+        keys.extend(parts.iter().map(|part| make_array(part.keys().to_data())));
+    } else {
+        let all = joined(parts.iter().map(|part| part.values().as_ref()))?;
+        let wide = DataType::Dictionary(Box::new(DataType::Int64), Box::new(all.data_type().clone()));
+        if !arrow_cast::can_cast_types(all.data_type(), &wide) || all.data_type().is_nested() {
+            return joined(arrays.iter().map(AsRef::as_ref));
+        }
+        let distinct = arrow_cast::cast(&all, &wide)?;
+        let (distinct, key) = (distinct.as_any_dictionary(), parts[0].keys().data_type());
+        let (renumbered, mut start) = (arrow_cast::cast(distinct.keys(), key)?, 0);
+        if renumbered.null_count() > distinct.keys().null_count() {
+            return Err(Error::invalid(format_args!(
+                "its batches have {} categories in all, too many for {} keys; write it with wider keys",
+                distinct.values().len(),
+                name(key)
+            )));
+        }
+        for part in &parts {
+            keys.push(take(&renumbered.slice(start, part.values().len()), part.keys(), None)?);
+            start += part.values().len();
+        }
+        categories = distinct.values().clone();
+    }
+    let keys = joined(keys.iter().map(AsRef::as_ref))?.into_data().into_builder();
+    Ok(make_array(keys.data_type(data_type.clone()).child_data(vec![categories.into_data()]).build()?))
 }
