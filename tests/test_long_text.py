@@ -167,6 +167,7 @@ def test_floats_are_rounded_as_python_rounds_them(read, mark):
         "Zones of 2030\n\nid;name\n2.0;Downtown\n1.0;Port\n",
         "2, 1\n",
         "2030 base year\nzone\n2\n1\n",
+        "# In this order!\n2\n1\n",
         "2,Downtown\n1,Port\n",
         "jobs,zone_id\n50,2\n60,1\n",
     ],
@@ -187,6 +188,8 @@ def test_zone_lists(read, tmp_path, zones):
         ("1,3,4\n2,5,6\n", "line 1: .*may be zones"),
         ("1\n2,3\n5\n", "line 2: .*may be zones"),
         ("TAZ\n1,3\n2\n4\n", "line 2: .*may be zones"),
+        ("1\n#REF!\n2\n", "line 2: .*not a zone"),
+        ("#N/A\n1\n2\n", "line 1: .*a title or zones"),
         ("A,B\nC,D\n", "line 1: .*may be zones"),
     ],
 )

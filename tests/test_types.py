@@ -38,6 +38,15 @@ def test_a_categorical_in_many_blocks(tmp_path, writer, categories):
     assert feather.read_table(tmp_path / "again.fmx")["c"].to_pylist() == values.tolist()
 
 
+def test_row_groups_with_more_categories_than_their_keys_can_count(tmp_path):
+    keys = pa.array(range(100), "int8")
+    parts = [pa.DictionaryArray.from_arrays(keys, [f"{g}{n}" for n in range(100)]) for g in "abc"]
+    table = pa.table({"c": pa.chunked_array(parts)}, metadata={"SHAPE": "(300,)"})
+    pq.write_table(table, tmp_path / "a.pmx", row_group_size=100)
+    with pytest.raises(ValueError, match="wider keys"):
+        amx.open(tmp_path / "a.pmx")["c"]
+
+
 @pytest.mark.parametrize("text", [pa.string_view(), pa.large_string()])
 def test_text_as_polars_stores_it(text):
     plain = pa.array(["a", "b", None, "b"], text)

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::{FieldRef, Fields};
+use arrow_schema::{ArrowError, FieldRef, Fields};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::column::page::{PageIterator, PageReader};
@@ -46,10 +46,20 @@ impl Decoder {
                 .map_err(Error::damaged)?;
         let mut next = || {
             let batch = batches.next().ok_or_else(|| Error::damaged("its pages end too soon"))?;
-            Ok(batch.map_err(Error::damaged)?.column(0).clone())
+            Ok(batch.map_err(refusal)?.column(0).clone())
         };
         (0..count).map(|_| next()).collect()
     }
+}
+
+/// The library's errors mean damage, but for one that a sound categorical can give.
+fn refusal(cause: ArrowError) -> Error {
+    if cause.to_string().ends_with("dictionary key overflow") {
+        return Error::invalid(
+            "its row groups have too many categories for its keys; write it with wider keys",
+        );
+    }
+    Error::damaged(cause)
 }
 
 struct Chosen<'a> {

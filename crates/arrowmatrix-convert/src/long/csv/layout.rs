@@ -31,8 +31,9 @@ impl Line {
         self.fields.iter().filter(|text| field::is_number(text)).count()
     }
 
+    /// A spreadsheet's error, such as `#N/A`, starts like a comment but stands for a value.
     pub fn is_comment(&self) -> bool {
-        self.fields[0].starts_with('#')
+        self.fields[0].starts_with('#') && !field::is_no_zone(&self.fields[0])
     }
 }
 

@@ -104,7 +104,8 @@ fn check_zones(lines: &[Line], column: usize) -> Result<()> {
 fn check_nothing_lost(lines: &[Line], column: usize, start: usize) -> Result<()> {
     let header = start.checked_sub(1).map(|header| &lines[header]);
     let above = header.and_then(|line| Some((line.number, line.fields.get(column)?)));
-    if let Some((number, text)) = above.filter(|(_, text)| text.starts_with(|c: char| c.is_ascii_digit())) {
+    let is_doubtful = |text: &str| text.starts_with(char::is_numeric) || field::is_no_zone(text);
+    if let Some((number, text)) = above.filter(|(_, text)| is_doubtful(text)) {
         let cause = format_args!(
             "{text:?} may be a title or zones; put one zone on each line, or head them \"zone\""
         );
