@@ -43,26 +43,22 @@ pub fn expand_patterns(patterns: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
 
 /// The tables of a matrix file that `keep` accepts, or `None` if the file is a long table.
 pub(crate) fn open_matrix(path: &Path, keep: &dyn Fn(&str) -> bool) -> Result<Option<Matrix>> {
+    let refusal = match Matrix::open(path) {
+        Ok(matrix) if matrix.names().filter(|name| !keep(name)).count() == 0 => return Ok(Some(matrix)),
+        Ok(matrix) => {
+            return matrix.select(&matrix.names().filter(|name| keep(name)).collect::<Vec<_>>()).map(Some);
+        }
+        Err(refusal) => refusal,
+    };
     let (_, head) = open_head(path).map_err(|e| e.within(path.display()))?;
     if omx::is_hdf5(path, &head) {
         return omx::open(path, keep).map(Some);
     }
     let extension = extension(path);
-    match Matrix::open(path) {
-        Ok(matrix) if matrix.names().filter(|name| !keep(name)).count() == 0 => Ok(Some(matrix)),
-        Ok(matrix) => matrix.select(&matrix.names().filter(|name| keep(name)).collect::<Vec<_>>()).map(Some),
-        Err(e) if e.kind() == ErrorKind::NoShape && head.starts_with(b"PAR1") && extension != "pmx" => {
-            Ok(None)
-        }
-        Err(_)
-            if long::is_text(&extension)
-                && !head.is_empty()
-                && !head.starts_with(b"version https://git-lfs") =>
-        {
-            Ok(None)
-        }
-        Err(e) => Err(e),
-    }
+    let is_parquet = refusal.kind() == ErrorKind::NoShape && head.starts_with(b"PAR1") && extension != "pmx";
+    let is_text =
+        long::is_text(&extension) && !head.is_empty() && !head.starts_with(b"version https://git-lfs");
+    if is_parquet || is_text { Ok(None) } else { Err(refusal) }
 }
 
 pub(crate) fn extension(path: &Path) -> String {

@@ -1,5 +1,6 @@
 //! The base class of every matrix: a handle that can be closed.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -65,10 +66,13 @@ pub fn open_bytes(bytes: Values) -> PyResult<Matrix> {
 
 /// Opens paths and globs as one matrix, and returns it with the files that they named.
 #[pyfunction]
-pub fn open_any(py: Python<'_>, patterns: Vec<PathBuf>) -> PyResult<(Matrix, Vec<PathBuf>)> {
+pub fn open_any(py: Python<'_>, patterns: Vec<PathBuf>) -> PyResult<(Matrix, Vec<OsString>)> {
     let opened = py.detach(|| {
         let paths = arrowmatrix_convert::expand_patterns(&patterns)?;
-        Ok::<_, Error>((arrowmatrix_convert::open_all(&paths)?.into(), paths))
+        Ok::<_, Error>((
+            arrowmatrix_convert::open_all(&paths)?.into(),
+            paths.into_iter().map(Into::into).collect(),
+        ))
     });
     opened.or_raise()
 }

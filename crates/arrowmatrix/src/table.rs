@@ -41,7 +41,7 @@ impl Table {
         source: impl Source + 'static,
     ) -> Self {
         let column = Column { data_type, cells, resident: OnceLock::new(), slot: CacheSlot::new(), source };
-        Self { name: name.as_ref().into(), attrs: None, column: Arc::new(column) }
+        Self { name: SmolStr::new(name), attrs: None, column: Arc::new(column) }
     }
 
     /// A table of values in memory.
