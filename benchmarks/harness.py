@@ -113,7 +113,7 @@ def report(
         duration(times["ours"]),
         f"{peer}: {duration(times[peer])}",
         f"{ratio:.2f}x",
-        f"{target:.2g}x",
+        f"{target:g}x",
         ratio >= target,
     )
 

@@ -47,7 +47,7 @@ def race_a1(data: Data) -> None:
             ("long Parquet", long),
         ]:
             contenders["ours"] = partial(amx.open(path).aggregate, names, by, hows)
-            report("A1", f"The same, from {kind}", take_turns(contenders), 3)
+            report("A1", f"16 tables by district, {work}, from {kind}", take_turns(contenders), 3)
 
 
 def _shuffled_csv(data: Data) -> Path:
