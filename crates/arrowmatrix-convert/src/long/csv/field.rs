@@ -204,7 +204,7 @@ pub(super) fn label(field: &str, decimal: Option<char>) -> Result<Label<'_>, &'s
 /// Whether a label among numbered zones marks a row of totals, or a zone that is not known.
 pub(super) fn is_no_zone(label: &str) -> bool {
     // A spreadsheet's errors: #REF!, #DIV/0!, #NAME? and the like.
-    if label.starts_with('#') && label.ends_with(['!', '?']) && !label.contains(' ') {
+    if label.starts_with('#') && label.ends_with(['!', '?']) {
         return true;
     }
     let words = ["nan", "total", "totals", "grand total", "sum", "all"];

@@ -33,7 +33,8 @@ impl Line {
 
     /// A spreadsheet's error, such as `#N/A`, starts like a comment but stands for a value.
     pub fn is_comment(&self) -> bool {
-        self.fields[0].starts_with('#') && !field::is_no_zone(&self.fields[0])
+        let first = &self.fields[0];
+        first.starts_with('#') && (first.contains(' ') || !field::is_no_zone(first))
     }
 }
 
