@@ -40,7 +40,6 @@ fn options(given: &Bound<'_, PyDict>) -> PyResult<ConvertOptions> {
     if layouts.iter().flatten().count() > 1 {
         return Err(PyValueError::new_err("give only one of stack_periods, flatten_periods and activitysim"));
     }
-
     Ok(ConvertOptions {
         names: pop_names(given, "names")?,
         only: pop_names(given, "only")?.unwrap_or_default(),

@@ -124,6 +124,7 @@ pub(crate) fn assemble<'a, S: Source + 'static>(
         if index_columns.iter().any(|column| column == name) {
             continue;
         }
+        // Most fields have no metadata, and opening pays for each look at it.
         let mut data_type = field.data_type().clone();
         if !field.metadata().is_empty() {
             data_type = returned_type(field)?;

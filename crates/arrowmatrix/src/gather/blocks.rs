@@ -27,10 +27,7 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
         return kernel::gather(&whole, picks);
     }
     let blocks = table.blocks()?;
-
-    // A sample of a large request shows well enough whether it touches most blocks.
-    let sample = picks.offsets().iter().step_by(picks.len().div_ceil(4 * blocks.count()));
-    let visits = touched(&blocks, sample).len();
+    let visits = touched(&blocks, sample(picks.len(), &blocks).map(|row| &picks.offsets()[row])).len();
     // Cells are picked, or blocks decoded, until that has cost half as much as the whole table.
     let patient = |cost| 2 * (slot.visits.fetch_add(cost, Relaxed) + cost) <= DECODE_COST * blocks.count();
     let fits = fits_cache(table);
@@ -51,18 +48,24 @@ pub(super) fn gather(table: &Table, picks: &Picks) -> Result<ArrayRef> {
 }
 
 /// The whole table, if a large request is plainly going to have it decoded. Finding that out from
-/// a sample spares the request its list of offsets.
+/// a sample spares the request its list of offsets. No row may be absent.
 #[cold]
 pub(super) fn whole_for(table: &Table, request: &Request<'_>) -> Option<Arc<Packed>> {
-    let is_suited = table.source().layers().is_none()
-        && table.cells() == request.axes.shape().cells()
-        && !request.may_be_absent()
-        && fits_cache(table);
-    let blocks = is_suited.then(|| table.blocks().ok())??;
-    let rows = (0..request.rows()).step_by(request.rows().div_ceil(4 * blocks.count().max(1)));
+    if table.source().layers().is_some()
+        || table.cells() != request.axes.shape().cells()
+        || !fits_cache(table)
+    {
+        return None;
+    }
+    let blocks = table.blocks().ok()?;
     let offset = |row| Some(request.offsets(row, &mut [MaybeUninit::uninit()]).ok()?[0]);
-    let sample: Vec<u64> = rows.map(offset).collect::<Option<_>>()?;
-    (2 * touched(&blocks, sample.iter()).len() > blocks.count()).then(|| cache_whole(table))?
+    let offsets: Vec<u64> = sample(request.rows(), &blocks).map(offset).collect::<Option<_>>()?;
+    (2 * touched(&blocks, offsets.iter()).len() > blocks.count()).then(|| cache_whole(table))?
+}
+
+/// Enough of a request's rows to show whether it touches most blocks.
+fn sample(rows: usize, blocks: &Blocks) -> impl ExactSizeIterator<Item = usize> {
+    (0..rows).step_by(rows.div_ceil(4 * blocks.count().max(1)))
 }
 
 fn fits_cache(table: &Table) -> bool {

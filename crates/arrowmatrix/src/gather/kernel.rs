@@ -122,6 +122,9 @@ impl Request<'_> {
     /// memory, or worth decoding whole, and have no nulls, and no row may be missing.
     #[inline]
     pub fn try_write(&self, table: &Table, out: Out<'_>) -> Result<bool> {
+        if self.may_be_absent() {
+            return Ok(false);
+        }
         let cached;
         let packed = match table.resident()? {
             Some(packed) => packed,
@@ -132,7 +135,7 @@ impl Request<'_> {
                 packed
             }
         };
-        let Some(kernel) = packed.kernel.filter(|_| !packed.has_nulls && !self.may_be_absent()) else {
+        let Some(kernel) = packed.kernel.filter(|_| !packed.has_nulls) else {
             return Ok(false);
         };
         let is_cold =
